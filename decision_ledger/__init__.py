@@ -1,0 +1,1 @@
+"""Decision Ledger: accountable decisions from fast classifier models."""
