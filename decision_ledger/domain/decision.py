@@ -1,0 +1,108 @@
+"""A decision: what the model said, which outcome stood, and what people said of it afterwards."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from decision_ledger.domain import events as ev
+from decision_ledger.domain import ids
+from decision_ledger.domain.aggregate import Act, Aggregate
+from decision_ledger.domain.errors import Refused, invalid
+from decision_ledger.domain.gate import Verdict, doubt
+from decision_ledger.domain.graph import DecisionStep
+from decision_ledger.domain.run import Ruling, Run
+from decision_ledger.domain.values import Attempt
+from decision_ledger.domain.words import ClosedBy
+
+
+@dataclass(frozen=True, slots=True)
+class Deliberation:
+    """All that came of asking about one step."""
+
+    attempts: Sequence[Attempt]
+    verdict: Verdict
+    state_hash: str | None
+    rationale_hash: str | None = None
+
+
+def check_outcome(outcome: str, outcomes: Sequence[str]) -> None:
+    if outcome not in outcomes:
+        raise invalid("/outcome", "is not one of this decision's outcomes", "invalid_outcome")
+
+
+class Decision(Aggregate):
+    def __init__(self, tenant: str) -> None:
+        super().__init__(tenant)
+        self.made: ev.DecisionMade
+        self.finalized: ev.DecisionFinalized | None = None
+
+    @classmethod
+    def make(cls, act: Act, run: Run, step: DecisionStep, deliberation: Deliberation) -> Self:
+        decision = cls.blank(ids.sibling("decision", run.id, run.step_number), run.tenant)
+        attempts, verdict = deliberation.attempts, deliberation.verdict
+        unasked = Attempt(adapter=step.primary.adapter, threshold=step.primary.threshold, cause=verdict.cause)
+        leading = ([attempt for attempt in attempts if attempt.cause is None] or attempts or [unasked])[-1]
+        act.record(
+            decision,
+            ev.DecisionMade,
+            **run.about,
+            decision_id=decision.id,
+            node=step.id,
+            workflow_version=run.started.workflow_version,
+            question_type="choice",
+            adapter=leading.adapter,
+            model=leading.model,
+            calibrated=leading.calibrated,
+            pick=leading.pick,
+            confidence=leading.confidence,
+            threshold=leading.threshold,
+            cause=verdict.cause or leading.cause,
+            doubt=doubt(step, leading),
+            action=verdict.action,
+            outcome=verdict.outcome,
+            edge=verdict.edge,
+            decided_by=verdict.decided_by,
+            attempts=attempts,
+            policy=step.policy,
+            input_hash=run.started.input_hash,
+            state_hash=deliberation.state_hash,
+            rationale_hash=deliberation.rationale_hash,
+        )
+        return decision
+
+    @property
+    def about(self) -> dict[str, Any]:
+        made = self.made
+        return {
+            "run_id": made.run_id,
+            "workflow": made.workflow,
+            "draft": made.draft,
+            "decision_id": self.id,
+            "node": made.node,
+        }
+
+    def finalize(self, act: Act, ruling: Ruling, closed_by: ClosedBy) -> None:
+        assert self.finalized is None, "the run's version lets only one commit close a window"
+        act.record(
+            self,
+            ev.DecisionFinalized,
+            **self.about,
+            outcome=ruling.outcome,
+            edge=ruling.edge,
+            decided_by=ruling.decided_by,
+            revision=ruling.revision,
+            closed_by=closed_by,
+        )
+
+    def review(self, act: Act, outcome: str, note_hash: str | None) -> None:
+        """States the right outcome for the record. It changes no run."""
+        if self.finalized is None:
+            raise Refused("bad_state", "This decision is not final yet. Override it, or answer its escalation.")
+        act.record(self, ev.DecisionReviewed, **self.about, outcome=outcome, note_hash=note_hash)
+
+    def apply(self, event: ev.Event) -> None:
+        match event:
+            case ev.DecisionMade():
+                self.made = event
+            case ev.DecisionFinalized():
+                self.finalized = event

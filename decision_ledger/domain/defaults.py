@@ -1,0 +1,49 @@
+"""Fills what a document leaves out from the tenant's settings, so that a version never depends on them again."""
+
+from typing import Any
+
+from decision_ledger.domain.document import DecisionConfig, Document, DraftThreshold, TaskNode
+from decision_ledger.domain.settings import Settings
+
+
+def is_generative(adapter: str) -> bool:
+    """These give no confidence worth a threshold, so they need none."""
+    return adapter == "pix-fast" or adapter.startswith("vault:")
+
+
+def filled(document: Document, settings: Settings, *, draft: bool) -> Document:
+    """Only a draft borrows the tenant's adapter and threshold: a published step must state its own."""
+    nodes = []
+    for node in document.nodes:
+        if isinstance(node, TaskNode):
+            changes = {"queue": node.id if node.config.queue is None else node.config.queue}
+        else:
+            changes = _policies(node.config, settings) | (_borrowed(node.config, settings) if draft else {})
+        nodes.append(node.model_copy(update={"config": node.config.model_copy(update=changes)}))
+    start = nodes[0].id if document.start is None and nodes else document.start
+    return document.model_copy(update={"nodes": nodes, "start": start})
+
+
+def _policies(config: DecisionConfig, settings: Settings) -> dict[str, Any]:
+    return {
+        "below_threshold": config.below_threshold or settings.below_threshold,
+        "on_abstain": config.on_abstain or settings.on_abstain,
+        "rationale_retention": config.rationale_retention or settings.retention,
+    }
+
+
+def _borrowed(config: DecisionConfig, settings: Settings) -> dict[str, Any]:
+    adapter = config.adapter or settings.model
+    changes: dict[str, Any] = {"adapter": adapter, "threshold": _threshold(config.threshold, adapter, settings)}
+    if config.fallback and config.fallback.adapter:
+        threshold = _threshold(config.fallback.threshold, config.fallback.adapter, settings)
+        changes["fallback"] = config.fallback.model_copy(update={"threshold": threshold})
+    return changes
+
+
+def _threshold(given: DraftThreshold | None, adapter: str, settings: Settings) -> DraftThreshold | None:
+    if given is not None:
+        return DraftThreshold(value=given.value, adapter=given.adapter or adapter)
+    if is_generative(adapter) and adapter != settings.model:
+        return None
+    return DraftThreshold(value=settings.min_confidence, adapter=settings.model)

@@ -1,0 +1,121 @@
+"""The shape of a workflow document: all that saving a draft checks."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, ConfigDict, Field, field_validator
+from pydantic.alias_generators import to_camel
+
+from decision_ledger.domain.errors import invalid
+from decision_ledger.domain.shapes import Shape, Text
+from decision_ledger.domain.words import BelowThreshold, OnAbstain, OnTimeout, Retention
+
+
+class Part(Shape):
+    model_config = ConfigDict(alias_generator=to_camel)
+
+
+class DraftThreshold(Part):
+    value: float | None = None
+    adapter: Text | None = None
+
+
+def _allow_bare_number(given: Any) -> Any:
+    return {"value": given} if isinstance(given, int | float) else given
+
+
+AnyThreshold = Annotated[DraftThreshold | None, BeforeValidator(_allow_bare_number)]
+
+
+class DraftOutcome(Part):
+    value: Text
+    description: Text | None = None
+    examples: list[Text] | None = None
+    end: bool = False
+
+
+class DraftFallback(Part):
+    adapter: Text | None = None
+    threshold: AnyThreshold = None
+
+
+class DraftEscalation(Part):
+    due_seconds: float | None = None
+    on_timeout: OnTimeout = "keep_waiting"
+
+
+class DecisionConfig(Part):
+    adapter: Text | None = None
+    question: Text | None = None
+    outcomes: list[DraftOutcome] | None = None
+    threshold: AnyThreshold = None
+    below_threshold: BelowThreshold | None = None
+    on_abstain: OnAbstain | None = None
+    fallback: DraftFallback | None = None
+    daily_cap_share: Text = "unlimited"
+    rationale_retention: Retention | None = None
+    state: Text = "/input"
+    allow_uncalibrated: bool = False
+    hold_seconds: float = 0
+    escalation: DraftEscalation | None = None
+    spot_check_rate: float = 0
+
+
+class TaskConfig(Part):
+    queue: Text | None = None
+    lease_seconds: float = 60
+    max_attempts: int = 3
+
+
+class DecisionNode(Part):
+    id: Text
+    type: Literal["decision"]
+    title: Text | None = None
+    config: DecisionConfig = DecisionConfig()
+
+
+class TaskNode(Part):
+    id: Text
+    type: Literal["task"]
+    title: Text | None = None
+    config: TaskConfig = TaskConfig()
+
+
+class Edge(Part):
+    source: Text = Field(alias="from")
+    outcome: Text | None = None
+    to: Text
+
+
+class _TypedNode(Part):
+    """Read first, so that a node's problems are reported against its own type rather than against both."""
+
+    id: Text
+    type: Literal["decision", "task"]
+    title: Text | None = None
+    config: dict[str, Any] = {}
+
+
+def _read_node(given: Any) -> DecisionNode | TaskNode:
+    node_type = _TypedNode.model_validate(given).type
+    return (DecisionNode if node_type == "decision" else TaskNode).model_validate(given)
+
+
+class Document(Part):
+    title: Text | None = None
+    description: Text | None = None
+    start: Text | None = None
+    nodes: list[Annotated[DecisionNode | TaskNode, BeforeValidator(_read_node)]] = []
+    edges: list[Edge] = []
+
+    @field_validator("nodes", "edges", mode="before")
+    @classmethod
+    def _empty_if_null(cls, given: Any) -> Any:
+        """YAML reads `edges:` with nothing under it as null."""
+        return [] if given is None else given
+
+    @classmethod
+    def within(cls, most_nodes: int, given: object) -> Self:
+        nodes = given.get("nodes") if isinstance(given, dict) else None
+        if isinstance(nodes, list) and len(nodes) > most_nodes:
+            raise invalid("/nodes", f"a workflow has at most {most_nodes} nodes", "too_long")
+        return cls.read(given)

@@ -1,0 +1,264 @@
+"""Every event. A type's name and fields are permanent: it can only gain optional fields.
+
+No event holds free text from a run, only salted hashes of it.
+"""
+
+from datetime import datetime
+from typing import Any, ClassVar, Literal
+
+from eventsourcing.domain import CanMutateAggregate
+from eventsourcing.utils import register_topic
+
+from decision_ledger.domain import words
+from decision_ledger.domain.values import Actor, Attempt, Policy, Threshold, Value
+
+EVENT_TYPES: dict[str, type["Event"]] = {}
+
+
+class Event(Value, CanMutateAggregate[str]):
+    TOPIC: ClassVar[str]
+
+    originator_id: str
+    originator_version: int
+    timestamp: datetime
+    tenant: str
+    actor: Actor | None = None
+    """Absent when a model or a timer acted."""
+
+    def __init_subclass__(cls, topic: str | None = None) -> None:
+        # An explicit topic, because the library's default is the import path, which a refactoring would change.
+        super().__init_subclass__()
+        if topic:
+            cls.TOPIC = f"ledger.{topic}"
+            EVENT_TYPES[cls.TOPIC] = cls
+            register_topic(cls.TOPIC, cls)
+
+    def apply(self, aggregate: Any) -> None:
+        aggregate.apply(self)
+
+
+class AboutRun(Event):
+    run_id: str
+    workflow: str
+    draft: bool
+
+
+class AboutDecision(Event):
+    """The run, workflow and node are null for a question that was asked outside any run."""
+
+    run_id: str | None
+    workflow: str | None
+    draft: bool
+    decision_id: str
+    node: str | None
+
+
+class AboutEscalation(AboutRun):
+    decision_id: str
+    node: str
+    escalation_id: str
+
+
+# Runs
+
+
+class RunEvent(AboutRun):
+    """An event in a run's own stream, whose versions put every change of route in one order."""
+
+
+class RunStarted(RunEvent, topic="run.started"):
+    """When `node` is a decision step, this starts it too, and `lease_expires_at` is set."""
+
+    workflow_version: int | None
+    node: str
+    input_hash: str
+    lease_expires_at: datetime | None = None
+    document: dict[str, Any] | None = None
+    idempotency_hash: str | None = None
+    request_hash: str | None = None
+
+
+class RunRouted(RunEvent, topic="run.routed"):
+    """The run stands at `node` in `state`. The other fields say which ruling on which decision put it there."""
+
+    node: str
+    state: Literal["ready", "held", "escalated"]
+    queue: str | None = None
+    wake_at: datetime | None = None
+    decision_id: str | None = None
+    decision_node: str | None = None
+    outcome: str | None = None
+    edge: str | None = None
+    decided_by: words.DecidedBy | None = None
+    revision: int | None = None
+
+
+class StepStarted(RunEvent, topic="step.started"):
+    node: str
+    step_type: words.StepType
+    lease_expires_at: datetime
+    task_id: str | None = None
+
+
+class StepResumed(RunEvent, topic="step.resumed"):
+    """A task is claimed again, or a decision step is taken over from a process that stopped."""
+
+    node: str
+    attempt: int
+    lease_expires_at: datetime
+
+
+class StepFailed(RunEvent, topic="step.failed"):
+    node: str
+    attempt: int
+    cause: words.TaskFailure
+    queue: str
+
+
+class StepCompleted(RunEvent, topic="step.completed"):
+    node: str
+    task_id: str
+    output_hash: str | None
+
+
+class RunEnded(RunEvent, topic="run.ended"):
+    status: Literal["succeeded", "failed", "cancelled"]
+    reason: str
+
+
+# Decisions
+
+
+class DecisionMade(AboutDecision, topic="decision.made"):
+    """What the model said and what the gate made of it. A person may yet change the outcome."""
+
+    workflow_version: int | None
+    question_type: words.QuestionType
+    adapter: str
+    model: str | None
+    calibrated: bool
+    pick: str | None
+    confidence: float | None
+    threshold: Threshold | None
+    action: words.Action
+    outcome: str | None
+    decided_by: words.DecidedBy | None
+    attempts: tuple[Attempt, ...]
+    policy: Policy | None
+    input_hash: str
+    state_hash: str | None
+    value: float | None = None
+    cause: words.Cause | None = None
+    doubt: words.Doubt | None = None
+    edge: str | None = None
+    rationale_hash: str | None = None
+    question_hash: str | None = None
+
+
+class DecisionFinalized(AboutDecision, topic="decision.finalized"):
+    outcome: str | None
+    decided_by: words.DecidedBy | None
+    closed_by: words.ClosedBy
+    edge: str | None = None
+    revision: int = 1
+
+
+class DecisionReviewed(AboutDecision, topic="decision.reviewed"):
+    outcome: str
+    note_hash: str | None = None
+
+
+class DecisionDisclosed(AboutDecision, topic="decision.disclosed"):
+    """Somebody read private text, or tested a guess against its hash."""
+
+    text: Literal["input", "rationale", "input_check"]
+
+
+# Escalations
+
+
+class EscalationOpened(AboutEscalation, topic="escalation.opened"):
+    suggested: str
+    due_at: datetime | None = None
+
+
+class EscalationClosed(AboutEscalation):
+    STATUS: ClassVar[words.EscalationStatus]
+
+
+class EscalationApproved(EscalationClosed, topic="escalation.approved"):
+    STATUS = "approved"
+    outcome: str
+    note_hash: str | None = None
+
+
+class EscalationRejected(EscalationClosed, topic="escalation.rejected"):
+    STATUS = "rejected"
+    note_hash: str | None = None
+
+
+class EscalationCancelled(EscalationClosed, topic="escalation.cancelled"):
+    STATUS = "cancelled"
+    reason: Literal["overridden", "run_cancelled"]
+
+
+class EscalationExpired(EscalationClosed, topic="escalation.expired"):
+    STATUS = "expired"
+    on_timeout: words.OnTimeout
+
+
+class EscalationRefused(AboutEscalation, topic="escalation.refused"):
+    answer: Literal["approve", "reject"]
+    code: str
+
+
+# Overrides
+
+
+class OverrideApplied(AboutDecision, topic="override.applied"):
+    outcome: str
+    previous_outcome: str | None
+    note_hash: str | None = None
+
+
+class OverrideRefused(AboutDecision, topic="override.refused"):
+    code: str
+
+
+# Configuration
+
+
+class ConfigurationEvent(Event):
+    """An event that outdates what a process has cached about its tenant."""
+
+
+class TenantCreated(ConfigurationEvent, topic="tenant.created"):
+    pass
+
+
+class SettingsChanged(ConfigurationEvent, topic="settings.changed"):
+    changes: dict[str, Any]
+
+
+class KeyCreated(ConfigurationEvent, topic="key.created"):
+    key_id: str
+    role: words.Role
+    key_hash: str
+    queues: tuple[str, ...] | None = None
+
+
+class KeyRevoked(ConfigurationEvent, topic="key.revoked"):
+    key_id: str
+
+
+class WorkflowSaved(ConfigurationEvent, topic="workflow.saved"):
+    workflow: str
+    revision: int
+    document: dict[str, Any]
+
+
+class WorkflowPublished(ConfigurationEvent, topic="workflow.published"):
+    workflow: str
+    workflow_version: int
+    revision: int
+    document: dict[str, Any]

@@ -1,0 +1,56 @@
+"""Ids, which are also stream names.
+
+Whatever belongs to a run is named after it: run `run_K` has decisions `dec_K_N`, escalations `esc_K_N`, tasks
+`task_K_N` and overrides `ovr_K_N`. So a command finds its run without asking a projection.
+"""
+
+import re
+
+from decision_ledger.domain.errors import invalid, not_found
+
+_KINDS = {"run": "run", "decision": "dec", "escalation": "esc", "task": "task", "override": "ovr", "key": "key"}
+_STEM = "[0-9a-z]{20}"
+_FORMS = {
+    kind: re.compile(f"{prefix}_{_STEM}" + ("" if kind in ("run", "key") else "_[0-9]{1,9}"))
+    for kind, prefix in _KINDS.items()
+}
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
+
+
+def checked(kind: str, id: str) -> str:
+    """The id, if one of that kind could look like this."""
+    if not _FORMS[kind].fullmatch(id):
+        raise not_found(kind)
+    return id
+
+
+def stem(id: str) -> str:
+    """The part that a run shares with all that belongs to it."""
+    return id.split("_")[1]
+
+
+def run_of(id: str) -> str:
+    return f"run_{stem(id)}"
+
+
+def sibling(kind: str, id: str, number: int) -> str:
+    return f"{_KINDS[kind]}_{stem(id)}_{number}"
+
+
+def is_name(name: str) -> bool:
+    return _NAME.fullmatch(name) is not None
+
+
+def checked_name(field: str, name: str) -> str:
+    """Tenants and workflows are named in URLs and stream names, so their alphabet is small."""
+    if not is_name(name):
+        raise invalid(f"/{field}", "must be 1 to 100 letters, digits, '.', '_' or '-', starting with a letter or digit")
+    return name
+
+
+def tenant_stream(tenant: str) -> str:
+    return f"tenant/{tenant}"
+
+
+def workflow_stream(tenant: str, name: str) -> str:
+    return f"workflow/{tenant}/{name}"

@@ -1,0 +1,40 @@
+"""An API key: one tenant, one role."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from decision_ledger.domain import events as ev
+from decision_ledger.domain.aggregate import Act, Aggregate
+from decision_ledger.domain.errors import invalid
+from decision_ledger.domain.values import Actor
+from decision_ledger.domain.words import Role
+
+
+class Key(Aggregate):
+    def __init__(self, tenant: str) -> None:
+        super().__init__(tenant)
+        self.role: Role
+        self.key_hash: str
+        self.queues: tuple[str, ...] | None
+        self.actor: Actor
+        self.revoked = False
+
+    @classmethod
+    def create(cls, act: Act, id: str, tenant: str, role: Role, key_hash: str, queues: Sequence[str] | None) -> Self:
+        if queues is not None and role != "service":
+            raise invalid("/queues", "only a service key can be limited to queues")
+        key = cls.blank(id, tenant)
+        act.record(key, ev.KeyCreated, key_id=id, role=role, key_hash=key_hash, queues=queues)
+        return key
+
+    def revoke(self, act: Act) -> None:
+        if not self.revoked:
+            act.record(self, ev.KeyRevoked, key_id=self.id)
+
+    def apply(self, event: ev.Event) -> None:
+        match event:
+            case ev.KeyCreated():
+                self.role, self.key_hash, self.queues = event.role, event.key_hash, event.queues
+                self.actor = Actor(kind="service" if event.role in ("service", "subscriber") else "person", id=self.id)
+            case ev.KeyRevoked():
+                self.revoked = True

@@ -1,0 +1,202 @@
+"""Everything that publishing checks. All problems are reported at once."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, Protocol
+
+from decision_ledger.domain.defaults import filled, is_generative
+from decision_ledger.domain.document import (
+    DecisionConfig,
+    DecisionNode,
+    Document,
+    DraftFallback,
+    DraftOutcome,
+    TaskConfig,
+    TaskNode,
+)
+from decision_ledger.domain.errors import Issue, Refused
+from decision_ledger.domain.settings import Settings
+from decision_ledger.domain.shapes import unknown
+from decision_ledger.domain.words import BELOW_THRESHOLD_EDGE, UNKNOWN_EDGE
+
+LONGEST_NAME = 200
+LONGEST_QUESTION = 500
+MOST_OUTCOMES = 255
+MOST_ATTEMPTS = 1000
+LONGEST_WAIT = 366 * 24 * 3600
+
+_SHARE = re.compile(r"[0-9]{1,3}(\.[0-9]{1,6})?%")
+_STATE = re.compile(r"|/input(/([^~]|~[01])*)?|/steps(/([^~]|~[01])*)?")
+
+
+class Adapters(Protocol):
+    """What publishing needs to know about the operator's models."""
+
+    def why_unavailable(self, adapter: str, question: str, outcomes: list[str]) -> str | None: ...
+
+    def is_calibrated(self, adapter: str) -> bool: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Checked:
+    document: dict[str, Any]
+    warnings: list[Issue]
+
+
+def checked(document: Document, settings: Settings, adapters: Adapters | None, *, draft: bool = False) -> Checked:
+    """The document with its defaults filled in, or a refusal that lists every problem.
+
+    Without `adapters` their availability is not checked: a draft run then meets a missing one as "no answer".
+    """
+    document = filled(document, settings, draft=draft)
+    check = _Check(document, adapters)
+    check.everything()
+    if check.problems:
+        raise Refused.over(check.problems)
+    return Checked(document.model_dump(by_alias=True, exclude_none=True), check.warnings)
+
+
+@dataclass
+class _Check:
+    document: Document
+    adapters: Adapters | None
+    problems: list[Issue] = field(default_factory=list)
+    warnings: list[Issue] = field(default_factory=list)
+
+    def problem(self, code: str, pointer: str, detail: str) -> None:
+        self.problems.append(Issue(code, pointer, detail))
+
+    def warn(self, code: str, pointer: str, detail: str) -> None:
+        self.warnings.append(Issue(code, pointer, detail))
+
+    def text(self, at: str, text: str | None, longest: int = LONGEST_NAME) -> bool:
+        if text is None or not text.strip():
+            self.problem("required", at, "is required")
+        elif len(text) > longest:
+            self.problem("too_long", at, f"has {len(text)} characters; the most is {longest}")
+        else:
+            return True
+        return False
+
+    def number(self, at: str, number: float | None, least: float, most: float) -> None:
+        if number is None:
+            self.problem("required", at, "is required")
+        elif not least <= number <= most:
+            self.problem("out_of_range", at, f"must be from {least} to {most}")
+
+    def everything(self) -> None:
+        nodes: dict[str, DecisionNode | TaskNode] = {}
+        routes = {(edge.source, edge.outcome) for edge in self.document.edges}
+        if not self.document.nodes:
+            self.problem("required", "/nodes", "a workflow needs at least one node")
+        for index, node in enumerate(self.document.nodes):
+            at = f"/nodes/{index}"
+            self.text(f"{at}/id", node.id)
+            if nodes.setdefault(node.id, node) is not node:
+                self.problem("duplicate_id", f"{at}/id", "another node has this id")
+            if isinstance(node, TaskNode):
+                self.task(f"{at}/config", node.config)
+            else:
+                self.decision(f"{at}/config", node.config)
+                self.outcomes(f"{at}/config/outcomes", node.id, node.config.outcomes or [], routes)
+        if self.document.start is not None and self.document.start not in nodes:
+            self.problem("unknown_node", "/start", unknown("node", self.document.start, nodes))
+        self.edges(nodes)
+
+    def task(self, at: str, config: TaskConfig) -> None:
+        self.text(f"{at}/queue", config.queue)
+        self.number(f"{at}/leaseSeconds", config.lease_seconds, 0.001, LONGEST_WAIT)
+        self.number(f"{at}/maxAttempts", config.max_attempts, 1, MOST_ATTEMPTS)
+
+    def decision(self, at: str, config: DecisionConfig) -> None:
+        self.text(f"{at}/question", config.question, LONGEST_QUESTION)
+        self.ask(at, config, config)
+        if config.fallback:
+            self.ask(f"{at}/fallback", config.fallback, config)
+        elif config.below_threshold == "route_to_fallback_model":
+            self.problem("required", f"{at}/fallback", "is required when belowThreshold is route_to_fallback_model")
+        share = config.daily_cap_share
+        if share != "unlimited" and not (_SHARE.fullmatch(share) and float(share[:-1]) <= 100):
+            self.problem("out_of_range", f"{at}/dailyCapShare", "must be a percentage up to '100%', or 'unlimited'")
+        if not _STATE.fullmatch(config.state):
+            self.problem("out_of_range", f"{at}/state", "must be a JSON Pointer that starts with /input or /steps")
+        self.number(f"{at}/holdSeconds", config.hold_seconds, 0, LONGEST_WAIT)
+        if config.escalation:
+            self.number(f"{at}/escalation/dueSeconds", config.escalation.due_seconds, 0, LONGEST_WAIT)
+        self.number(f"{at}/spotCheckRate", config.spot_check_rate, 0, 1)
+        if 0 < config.spot_check_rate <= 1:
+            self.warn("no_spot_checks", f"{at}/spotCheckRate", "is kept, but this release draws no spot checks")
+
+    def ask(self, at: str, ask: DecisionConfig | DraftFallback, step: DecisionConfig) -> None:
+        adapter, threshold = ask.adapter or "", ask.threshold
+        if self.text(f"{at}/adapter", adapter) and self.adapters:
+            outcomes = [outcome.value for outcome in step.outcomes or []]
+            if why := self.adapters.why_unavailable(adapter, step.question or "", outcomes):
+                self.problem("adapter_unavailable", f"{at}/adapter", why)
+            elif not (step.allow_uncalibrated or self.adapters.is_calibrated(adapter)):
+                detail = f"'{adapter}' is uncalibrated, so its pick never proceeds by itself without allowUncalibrated"
+                self.warn("uncalibrated", f"{at}/adapter", detail)
+        at += "/threshold"
+        if threshold is None and is_generative(adapter):
+            self.warn("no_threshold", at, f"with no threshold, the pick of '{adapter}' never proceeds by itself")
+        elif threshold is None:
+            self.problem("threshold_required", at, "is required, as {value, adapter}")
+        else:
+            self.number(f"{at}/value", threshold.value, 0, 1)
+            if not threshold.adapter:
+                self.problem("threshold_adapter_missing", at, "must name the adapter it was set for: {value, adapter}")
+            elif self.text(f"{at}/adapter", threshold.adapter) and adapter and threshold.adapter != adapter:
+                detail = f"was set for '{threshold.adapter}', so '{adapter}' will not be asked and gives no answer"
+                self.warn("threshold_mismatch", at, detail)
+
+    def outcomes(self, at: str, node: str, outcomes: list[DraftOutcome], routes: set[tuple[str, str | None]]) -> None:
+        if not outcomes:
+            self.problem("required", at, "a decision needs at least one outcome")
+        elif len(outcomes) > MOST_OUTCOMES:
+            self.problem("too_long", at, f"has {len(outcomes)} outcomes; the most is {MOST_OUTCOMES}")
+        seen = set()
+        for index, outcome in enumerate(outcomes[:MOST_OUTCOMES]):
+            here, value = f"{at}/{index}", outcome.value
+            if not self.text(f"{here}/value", value):
+                continue
+            if value.startswith("$"):
+                self.problem("invalid_outcome", f"{here}/value", "cannot start with '$', which marks the special edges")
+            elif value in seen:
+                self.problem("invalid_outcome", f"{here}/value", f"'{value}' is listed twice")
+            elif not outcome.end and (node, value) not in routes:
+                self.problem("outcome_without_route", here, f"'{value}' needs an edge, or `end: true`")
+            seen.add(value)
+
+    def edges(self, nodes: dict[str, DecisionNode | TaskNode]) -> None:
+        seen = set()
+        earlier: dict[str, set[str]] = defaultdict(set)
+        for index, edge in enumerate(self.document.edges):
+            at = f"/edges/{index}"
+            for end, node in (("from", edge.source), ("to", edge.to)):
+                if node not in nodes:
+                    self.problem("unknown_node", f"{at}/{end}", "no node has this id")
+            if edge.source in nodes:
+                self.edge_outcome(f"{at}/outcome", nodes[edge.source], edge.outcome)
+            if (edge.source, edge.outcome) in seen:
+                self.problem("duplicate_edge", at, "another edge leaves this node for the same outcome")
+            seen.add((edge.source, edge.outcome))
+            earlier[edge.to].add(edge.source)
+        try:
+            TopologicalSorter(earlier).prepare()
+        except CycleError as error:
+            self.problem("cycle", "/edges", f"a run could go round for ever: {' -> '.join(error.args[1])}")
+
+    def edge_outcome(self, at: str, node: DecisionNode | TaskNode, value: str | None) -> None:
+        if isinstance(node, TaskNode):
+            if value is not None:
+                self.problem("invalid_outcome", at, "a task has no outcomes, so its edge names none")
+        elif value is None:
+            self.problem("required", at, "is required on an edge that leaves a decision")
+        elif value not in (BELOW_THRESHOLD_EDGE, UNKNOWN_EDGE):
+            ends = {outcome.value: outcome.end for outcome in (node.config.outcomes or [])[:MOST_OUTCOMES]}
+            if value not in ends:
+                self.problem("invalid_outcome", at, f"is not an outcome of '{node.id}'")
+            elif ends[value]:
+                self.problem("invalid_outcome", at, f"'{value}' is marked `end`, so no edge can leave by it")

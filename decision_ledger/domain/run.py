@@ -1,0 +1,72 @@
+"""A run: where it stands, and which decision can still be overridden."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from decision_ledger.domain import events as ev
+from decision_ledger.domain.aggregate import Aggregate
+from decision_ledger.domain.words import DecidedBy, StepState
+
+
+@dataclass(frozen=True, slots=True)
+class Ruling:
+    """What stands for a decision whose window is open. Each approval, expiry or override is a new revision."""
+
+    decision_id: str
+    node: str
+    outcome: str | None = None
+    edge: str | None = None
+    decided_by: DecidedBy | None = None
+    revision: int = 1
+
+
+class Run(Aggregate):
+    def __init__(self, tenant: str) -> None:
+        super().__init__(tenant)
+        self.started: ev.RunStarted
+        self.ended: ev.RunEnded | None = None
+        self.node = ""
+        self.state: StepState | None = None
+        # When the hold ends, the escalation falls due, or the lease runs out unless it was extended.
+        self.wake_at: datetime | None = None
+        self.step_number = 0  # steps started so far; it numbers the current step's decision or task
+        self.attempt = 0  # leases granted on the current step
+        self.ruling: Ruling | None = None
+        self.outcomes: dict[str, str | None] = {}  # by node
+        self.outputs: dict[str, str] = {}  # by node, the id of each task that left an output in the private store
+
+    @property
+    def about(self) -> dict[str, Any]:
+        return {"run_id": self.id, "workflow": self.started.workflow, "draft": self.started.draft}
+
+    def apply(self, event: ev.Event) -> None:
+        match event:
+            case ev.RunStarted():
+                self.started, self.node = event, event.node
+                if event.lease_expires_at:
+                    self._start_step(event.lease_expires_at)
+            case ev.RunRouted():
+                self.node, self.state, self.wake_at, self.attempt = event.node, event.state, event.wake_at, 0
+                if event.decision_id and event.decision_node and event.revision:
+                    node = event.decision_node
+                    self.ruling = Ruling(
+                        event.decision_id, node, event.outcome, event.edge, event.decided_by, event.revision
+                    )
+                    self.outcomes[node] = event.outcome
+            case ev.StepStarted():
+                self._start_step(event.lease_expires_at)
+            case ev.StepResumed():
+                self.state, self.wake_at, self.attempt = "running", event.lease_expires_at, event.attempt
+            case ev.StepFailed():
+                self.state, self.wake_at = "ready", None
+            case ev.StepCompleted():
+                self.outcomes[event.node] = None
+                if event.output_hash:
+                    self.outputs[event.node] = event.task_id
+            case ev.RunEnded():
+                self.ended, self.state, self.wake_at, self.ruling = event, None, None, None
+
+    def _start_step(self, lease_expires_at: datetime) -> None:
+        self.state, self.wake_at, self.attempt, self.ruling = "running", lease_expires_at, 1, None
+        self.step_number += 1

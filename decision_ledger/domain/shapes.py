@@ -1,0 +1,75 @@
+"""Strict shapes for what callers send, and how a misfit is reported."""
+
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from functools import cache
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic_core import PydanticCustomError
+
+from decision_ledger.domain.errors import Issue, Refused
+
+_MOST_ISSUES = 100
+_CODES = {"missing": "required", "unknown_key": "unknown_key", "too_long": "too_long", "string_too_long": "too_long"}
+_EXPECTED = {"model_type": "must be an object", "dict_type": "must be an object", "missing": "is required"}
+
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise PydanticCustomError("nul", "must not contain the NUL character")
+    return text
+
+
+Text = Annotated[str, AfterValidator(_without_nul)]
+"""Text that may reach a column: PostgreSQL refuses NUL, and an event that commits must always project."""
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> str:
+    """Says that a name is not known, and what was probably meant."""
+    names = {candidate.lower(): candidate for candidate in known}
+    nearest = get_close_matches(name[:100].lower(), names, n=1, cutoff=0.5)
+    if nearest:
+        return f"unknown {what}; did you mean '{names[nearest[0]]}'?"
+    return f"unknown {what}; known here: {', '.join(names.values()) or 'none'}"
+
+
+class Shape(BaseModel):
+    """No coercion (`true` is not a number, nor is "nan") and no unknown keys."""
+
+    model_config = ConfigDict(strict=True, frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _only_known_keys(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            known = _keys(cls)
+            for key in given:
+                if key not in known:
+                    facts = {"key": str(key)[:100], "hint": unknown("key", str(key), known)}
+                    raise PydanticCustomError("unknown_key", "{hint}", facts)
+        return given
+
+    @classmethod
+    def read(cls, given: object, at: str = "") -> Self:
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            raise misshapen(error.errors(include_input=False, include_url=False), at) from None
+
+
+@cache
+def _keys(shape: type[Shape]) -> dict[str, None]:
+    return dict.fromkeys(field.alias or name for name, field in shape.model_fields.items())
+
+
+def misshapen(errors: Iterable[Mapping[str, Any]], at: str = "") -> Refused:
+    """pydantic's errors, without the input that they would echo."""
+    issues = []
+    for error in list(errors)[:_MOST_ISSUES]:
+        kind = error["type"]
+        path = [*error["loc"], error["ctx"]["key"]] if kind == "unknown_key" else error["loc"]
+        pointer = at + "".join("/" + str(part).replace("~", "~0").replace("/", "~1") for part in path)
+        detail = _EXPECTED.get(kind) or error["msg"].replace("Input should", "must").removeprefix("Value error, ")
+        issues.append(Issue(_CODES.get(kind, "invalid_request"), pointer, detail))
+    return Refused.over(issues, "invalid_request")

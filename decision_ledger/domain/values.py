@@ -1,0 +1,67 @@
+"""Values that events carry."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from decision_ledger.domain.words import BelowThreshold, Cause, OnAbstain, Retention
+
+
+class Value(BaseModel):
+    """A field that has a default is left out of the entry while it holds that default."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Actor(Value):
+    """Who acted. The id is opaque: a person's name is private text."""
+
+    kind: Literal["person", "service", "operator"]
+    id: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.id}"
+
+
+OPERATOR = Actor(kind="operator", id="operator")
+"""Whoever has the database and the secret key, and so needs no API key."""
+
+
+class Threshold(Value):
+    """Confidence is a different quantity on each model, so a threshold belongs to one adapter."""
+
+    value: float
+    adapter: str
+
+
+class Policy(Value):
+    below_threshold: BelowThreshold
+    on_abstain: OnAbstain
+    retention: Retention
+    allow_uncalibrated: bool = False
+    hold_seconds: float = 0
+
+
+class Usage(Value):
+    input_tokens: int | None
+    output_tokens: int | None
+
+
+class Attempt(Value):
+    """One ask, even one that was stopped before it left. It has an answer or a cause, never both."""
+
+    adapter: str
+    provider: str | None = None
+    model: str | None = None
+    calibrated: bool = False
+    pick: str | None = None
+    value: float | None = None
+    confidence: float | None = None
+    probabilities: dict[str, float] | None = None
+    threshold: Threshold | None = None
+    cause: Cause | None = None
+    status: int | None = None
+    fallback: bool = False
+    latency_ms: float | None = None
+    usage: Usage | None = None
+    cost: str | None = None

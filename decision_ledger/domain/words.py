@@ -1,0 +1,40 @@
+"""The closed vocabularies. Their values are stored in events, so they only ever grow."""
+
+from typing import Literal
+
+Role = Literal["service", "reviewer", "auditor", "subscriber", "admin"]
+
+BelowThreshold = Literal["escalate_human", "route_to_fallback_model", "take_safest_outcome", "end_run"]
+OnAbstain = Literal["escalate_human", "retry_once_then_escalate", "end_run"]
+OnTimeout = Literal["keep_waiting", "take_safest_outcome", "end_run"]
+Retention = Literal["full_400d", "days_30", "hash_only"]
+
+QuestionType = Literal["choice", "check", "score"]
+Action = Literal["proceed", "follow_edge", "escalate", "take_safest", "end_run", "record"]
+Doubt = Literal["low_confidence", "unknown_confidence", "no_threshold", "uncalibrated"]
+Cause = Literal[
+    "abstained",
+    "not_configured",
+    "cap_exceeded",
+    "threshold_mismatch",
+    "timeout",
+    "unavailable",
+    "rate_limited",
+    "quota",
+    "auth",
+    "invalid",
+    "protocol",
+    "paused",
+    "interrupted",
+]
+DecidedBy = Literal["model", "fallback", "policy", "approval", "override"]
+ClosedBy = Literal["step_started", "run_ended", "cancelled", "rejected", "recorded"]
+
+RunStatus = Literal["running", "waiting", "succeeded", "failed", "cancelled"]
+StepType = Literal["decision", "task"]
+StepState = Literal["ready", "running", "held", "escalated"]
+TaskFailure = Literal["reported", "lease_expired"]
+EscalationStatus = Literal["pending", "approved", "rejected", "cancelled", "expired"]
+
+BELOW_THRESHOLD_EDGE = "$below_threshold"
+UNKNOWN_EDGE = "$unknown"
