@@ -1,0 +1,91 @@
+"""Sentence embeddings through ONNX. Everything here blocks, and the imports are slow: use it from a thread."""
+
+import hashlib
+import threading
+from collections import OrderedDict
+from collections.abc import Sequence
+from concurrent.futures import CancelledError
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+from tokenizers import Tokenizer
+
+from ..errors import ModelError
+
+TOKENIZER = "tokenizer.json"
+WEIGHTS = "onnx/model_quantized.onnx"
+MAX_TOKENS = 512
+MAX_CACHED_OPTIONS = 4096
+PROBE_SECONDS = 3
+
+Vector = NDArray[np.float32]
+
+
+def files_in(folder: Path) -> tuple[str, str]:
+    """The tokenizer and the weights in a folder laid out like the hub's, or flat."""
+    for weights in (WEIGHTS, "model_quantized.onnx", "onnx/model.onnx", "model.onnx"):
+        if (folder / weights).is_file() and (folder / TOKENIZER).is_file():
+            return str(folder / TOKENIZER), str(folder / weights)
+    raise ModelError("not_configured", f"{folder} must hold {TOKENIZER} and {WEIGHTS}")
+
+
+def files_from_hub(repository: str) -> tuple[str, str]:
+    """The tokenizer and the weights, from the cache if they are there, with no network at all in that case."""
+    import huggingface_hub as hub
+
+    def fetch(name: str) -> str:
+        if isinstance(cached := hub.try_to_load_from_cache(repository, name), str):
+            return cached
+        # A download with no network retries for a long time and logs each try. This fails once, and quietly.
+        hub.get_hf_file_metadata(hub.hf_hub_url(repository, name), timeout=PROBE_SECONDS)
+        return hub.hf_hub_download(repository, name)
+
+    try:
+        return fetch(TOKENIZER), fetch(WEIGHTS)
+    except Exception as error:
+        detail = f"{repository} is not cached and could not be downloaded ({type(error).__name__})"
+        raise ModelError("not_configured", detail) from None
+
+
+class Embedder:
+    """Unit vectors for texts. Safe to share between threads."""
+
+    def __init__(self, tokenizer: str, weights: str) -> None:
+        self._tokenizer = Tokenizer.from_file(tokenizer).compile()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # Requests run side by side, and idle ONNX threads spin.
+        options.log_severity_level = 3
+        self._session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
+        self._inputs = [entry.name for entry in self._session.get_inputs()]
+        self._centres: OrderedDict[bytes, Vector] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def embed(self, text: str) -> Vector:
+        # One text at a time and no padding: quantised results vary with the rest of the batch.
+        tokens = self._tokenizer.encode(text, padding=None).ids
+        ids = np.array([tokens[:-1][: MAX_TOKENS - 1] + tokens[-1:]], dtype=np.int64)
+        feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        return _unit_mean(self._session.run(None, {name: feed[name] for name in self._inputs})[0][0])
+
+    def centre(self, texts: Sequence[str], abandoned: threading.Event) -> Vector:
+        """The normalised mean of the texts' embeddings, cached under a digest so that the cache holds no text."""
+        key = hashlib.blake2b(repr(texts).encode(), digest_size=16).digest()
+        with self._lock:
+            if (centre := self._centres.get(key)) is not None:
+                self._centres.move_to_end(key)
+                return centre
+        if abandoned.is_set():
+            raise CancelledError
+        centre = _unit_mean(np.stack([self.embed(text) for text in texts]))
+        with self._lock:
+            self._centres[key] = centre
+            if len(self._centres) > MAX_CACHED_OPTIONS:
+                self._centres.popitem(last=False)
+        return centre
+
+
+def _unit_mean(rows: Vector) -> Vector:
+    mean: Vector = rows.mean(axis=0)
+    return mean / np.float32(np.linalg.norm(mean))

@@ -1,0 +1,102 @@
+"""Why a provider refused, from its status and body. A body can echo the request, so none of its text is kept."""
+
+import math
+import time
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from ..errors import Cause, ModelError
+from ..text import dig
+
+_BY_STATUS: dict[int, Cause] = {
+    401: "auth",
+    402: "quota",
+    403: "auth",
+    404: "not_configured",  # no such route, or no such model
+    405: "not_configured",
+    408: "timeout",
+    409: "unavailable",
+    424: "unavailable",
+    429: "rate_limited",
+    501: "not_configured",  # llama.cpp has loaded something other than a decision model
+    504: "timeout",
+    524: "timeout",
+}
+
+# Codes that say more than the status they come with, or that can come with a 200. The numbers are Cloudflare's.
+_BY_CODE: dict[str | int, Cause] = {
+    "billing_error": "quota",
+    "cap_exceeded": "quota",
+    "insufficient_quota": "quota",
+    "max_tokens_exceeded": "invalid",
+    3007: "timeout",
+    3008: "timeout",
+    3036: "quota",
+    3040: "rate_limited",
+    4006: "quota",
+    10000: "auth",
+}
+
+_CODE_PATHS: tuple[tuple[str | int, ...], ...] = (
+    ("errors", 0, "code"),
+    ("detail", "error_type"),
+    ("error", "code"),
+    ("error", "type"),
+    ("error_type",),
+)
+
+
+def reports_failure(body: Any) -> bool:
+    """Whether a body says that the call failed, whatever its status."""
+    if not isinstance(body, dict):
+        return False
+    return body.get("success") is False or (bool(body.get("error")) and not body.get("answers"))
+
+
+def failure(status: int, headers: Mapping[str, str], body: Any) -> ModelError:
+    """The error for a refused call. `body` is None if it was not JSON."""
+    detail = f"the provider answered with HTTP {status}"
+    for path in _CODE_PATHS:
+        code = dig(body, *path)
+        if isinstance(code, str | int) and code in _BY_CODE:
+            return ModelError(_BY_CODE[code], f"{detail} ({code})", status, _retry_after(headers))
+    if status == 403 and body is None:
+        return ModelError("invalid", f"{detail} and no JSON: a firewall may have blocked this state", status)
+    if status < 300:
+        # OpenRouter puts the status in the body when a model fails after the headers have gone.
+        code = dig(body, "error", "code")
+        cause = _cause(code) if isinstance(code, int) else "protocol"
+        return ModelError(cause, f"{detail} and an error", status, _retry_after(headers))
+    if status < 400:
+        detail += ", and redirects are not followed: check base_url"
+    return ModelError(_cause(status), detail, status, _retry_after(headers))
+
+
+def _cause(status: int) -> Cause:
+    if status in _BY_STATUS:
+        return _BY_STATUS[status]
+    if 400 <= status < 500:
+        return "invalid"
+    return "unavailable" if 500 <= status < 600 else "protocol"
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    """Seconds to wait. An empty or unreadable header is absent, so that the usual backoff applies."""
+    if (milliseconds := _duration(headers.get("retry-after-ms", ""))) is not None:
+        return milliseconds / 1000
+    text = headers.get("retry-after", "")
+    if (seconds := _duration(text)) is not None:
+        return seconds
+    try:
+        return max(0.0, parsedate_to_datetime(text).timestamp() - time.time())
+    except (ValueError, OverflowError):
+        return None
+
+
+def _duration(text: str) -> float | None:
+    try:
+        value = float(text)
+    except ValueError:
+        return None
+    return value if 0 <= value < math.inf else None

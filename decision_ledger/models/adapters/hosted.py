@@ -1,0 +1,95 @@
+"""What every model behind HTTP shares: its settings, its key, and the shape of a call."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+from urllib.parse import urlsplit
+
+from pydantic import JsonValue, field_validator
+
+from ..capabilities import Capabilities
+from ..errors import ModelError
+from ..protocol import Reply, Request
+from .settings import Count, Name, Settings, merged
+from .transport import Transport
+
+
+class HostedSettings(Settings):
+    base_url: str | None = None
+    model: Name | None = None
+    provider: Name | None = None
+    api_key_env: Name | None = None
+    provider_options: dict[str, JsonValue] = {}  # noqa: RUF012 - pydantic copies defaults
+    max_questions: Count | None = None
+    max_options: Count | None = None
+    max_levels: Count | None = None
+
+    @field_validator("base_url")
+    @classmethod
+    def _is_safe_to_log(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        try:
+            parts = urlsplit(url)
+            valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            valid = False
+        if not valid or "@" in parts.netloc or "?" in url or "#" in url:
+            raise ValueError("must be an http or https URL with no user, password or query")
+        return url.rstrip("/")
+
+
+class HostedModel(ABC):
+    """A subclass names its provider's defaults, writes a request and reads a reply.
+
+    Building one raises `not_configured` if it needs a variable that is not set.
+    """
+
+    backend: ClassVar[str]
+    usual_provider: ClassVar[str]
+    usual_url: ClassVar[str]
+    usual_model: ClassVar[str]
+    key_variables: ClassVar[Sequence[str]]
+    usually_calibrated: ClassVar[bool] = True
+    usual_options: ClassVar[Mapping[str, Any]] = {}
+    limits: ClassVar[Capabilities] = Capabilities()
+    path: str
+
+    def __init__(self, settings: HostedSettings, env: Mapping[str, str], transport: Transport) -> None:
+        self.base_url = settings.base_url or self.usual_url
+        self.provider = settings.provider or self.usual_provider
+        self.model_id = settings.model or self.usual_model
+        self.calibrated = settings.calibrated_or(self.usually_calibrated)
+        limits = settings.model_dump(include={"max_questions", "max_options", "max_levels"}, exclude_none=True)
+        self.capabilities = replace(self.limits, **limits)
+        self.provider_options = merged(self.usual_options, settings.provider_options)
+        self._transport = transport
+        self._headers = {"Content-Type": "application/json", "Accept": "application/json"}
+        if settings.api_key_env:
+            self._authorise(env, [settings.api_key_env])
+        elif self.base_url == self.usual_url:  # A provider's usual key goes to no other host unasked.
+            self._authorise(env, self.key_variables)
+
+    def _authorise(self, env: Mapping[str, str], variables: Sequence[str]) -> None:
+        for variable in variables:
+            if key := env.get(variable, "").strip():
+                if not (key.isascii() and key.isprintable()):
+                    raise ModelError("not_configured", f"{variable} holds characters that a header cannot")
+                self._headers["Authorization"] = f"Bearer {key}"
+                return
+        raise ModelError("not_configured", f"{variables[0]} is not set")
+
+    async def call(self, request: Request) -> Reply:
+        payload = self.write(request)
+        if self.provider_options or request.provider_options:
+            payload = merged(self.provider_options, request.provider_options) | payload
+        return self.read(await self._transport.post(self.base_url + self.path, self._headers, payload), request)
+
+    @abstractmethod
+    def write(self, request: Request) -> dict[str, Any]:
+        """The fields of the request's body that provider options cannot replace."""
+
+    @abstractmethod
+    def read(self, body: Any, request: Request) -> Reply:
+        """The reply in a body, which can be any JSON at all."""

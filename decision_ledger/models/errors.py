@@ -1,0 +1,31 @@
+"""The one error that asking a model can raise."""
+
+from typing import Literal
+
+Cause = Literal["not_configured", "timeout", "unavailable", "rate_limited", "quota", "auth", "invalid", "protocol"]
+
+
+class ModelError(Exception):
+    """A model gave no answer.
+
+    The message is safe to log: it never holds a state, a question, a reply or a credential. A model of your own
+    must keep to that in the errors that it raises. `status` is the HTTP status, if there was one, and `retry_after`
+    the seconds that the provider asked for.
+    """
+
+    def __init__(
+        self, cause: Cause, detail: str = "", status: int | None = None, retry_after: float | None = None
+    ) -> None:
+        super().__init__(cause, detail, status, retry_after)
+        self.cause: Cause = cause
+        self.detail = detail
+        self.status = status
+        self.retry_after = retry_after
+
+    def __str__(self) -> str:
+        return f"{self.cause}: {self.detail}" if self.detail else self.cause
+
+    @property
+    def retryable(self) -> bool:
+        """Whether the same request could succeed a moment later."""
+        return self.cause in ("timeout", "unavailable", "rate_limited")

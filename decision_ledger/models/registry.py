@@ -1,0 +1,169 @@
+"""Adapters by name: the operator's, and the well-known ones. A name never carries a URL, a command or an import."""
+
+import os
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from .adapters.kinds import build_model, read_settings
+from .adapters.settings import Settings
+from .adapters.transport import Transport
+from .asking import decide, require_askable
+from .errors import ModelError
+from .protocol import DecisionModel, Result
+from .questions import Question
+from .slots import Slots
+from .text import Content
+
+_JEV_VERSION = re.compile(r"jev-(latest|preview|[0-9][0-9A-Za-z.-]{0,31})")
+_MAX_JEV_VERSIONS = 64
+_LIBRARY_TRANSPORT = Transport()
+
+
+@dataclass(frozen=True, slots=True)
+class Adapter:
+    """A model under a name, with the operator's deadline, retries and limit on concurrent calls."""
+
+    name: str
+    model: DecisionModel
+    settings: Settings
+    slots: Slots
+
+    @property
+    def kind(self) -> str:
+        return self.settings.kind
+
+    async def ask(self, state: Content, questions: Mapping[str, Question]) -> Result:
+        """`decide`, with the wait for a slot inside the same deadline. Raises only `ModelError`."""
+        timeout = self.settings.timeout_seconds
+        deadline = time.monotonic() + timeout
+        # Before a slot is taken, so that a bad request neither queues nor passes for a sign of life.
+        require_askable(self.model, state, questions)
+        await self.slots.take(timeout)
+        try:
+            retries = self.settings.retries if self.slots.worth_retrying else 0
+            result = await decide(self.model, state, questions, timeout=deadline - time.monotonic(), retries=retries)
+        except ModelError as error:
+            self.slots.note(reached=error.cause not in ("timeout", "unavailable"))
+            raise
+        finally:
+            self.slots.release()
+        self.slots.note(reached=True)
+        return result
+
+    async def warm(self) -> None:
+        """Loads whatever is slow to load, with no deadline. Raises `ModelError` if it cannot."""
+        if warm := getattr(self.model, "warm", None):
+            await warm()
+
+
+class Registry:
+    """The adapters of one process. Building it is cheap: it needs no event loop, and loads and calls nothing.
+
+    `configured` holds the `[adapters.*]` tables; a bad one raises ValueError naming the table and the key. A
+    ready-made model in `models` wins over a table of the same name, and keeps that table's deadline and limits.
+    """
+
+    def __init__(
+        self,
+        configured: Mapping[str, Mapping[str, Any]],
+        env: Mapping[str, str],
+        models: Mapping[str, DecisionModel] | None = None,
+    ) -> None:
+        self._env = env
+        self._models = dict(models or {})
+        self._transport = Transport()
+        self._adapters: dict[str, Adapter] = {}
+        self._jev_versions: dict[str, Adapter] = {}
+        self._settings: dict[str, Settings] = {}
+        for name, table in configured.items():
+            try:
+                self._settings[name] = read_settings(table)
+            except ValueError as error:
+                raise ValueError(f"[adapters.{name}] {error}") from None
+
+    def names(self) -> list[str]:
+        """The configured and well-known names, available or not."""
+        return sorted({*_well_known(self._env), "pix-fast", *self._settings, *self._models})
+
+    def why_unavailable(self, name: str, question: Question | None = None) -> str | None:
+        """Why the adapter cannot be used, or cannot take this question; None if it can."""
+        try:
+            model = self.get(name).model
+        except ModelError as error:
+            return error.detail
+        return None if question is None else model.capabilities.why_not([question])
+
+    def get(self, name: str) -> Adapter:
+        """The adapter, built on first use. Raises `not_configured`."""
+        if adapter := self._adapters.get(name) or self._jev_versions.get(name):
+            return adapter
+        if name in self._models:
+            model = self._models[name]
+            settings = self._settings.get(name) or Settings(kind=getattr(model, "backend", "python"))
+        elif name not in self._settings and _JEV_VERSION.fullmatch(name):
+            return self._jev_version(name)
+        else:
+            settings = self._settings.get(name) or _well_known_settings(name, self._env)
+            model = build_model(settings, self._env, self._transport)
+        adapter = self._adapters[name] = Adapter(name, model, settings, Slots(settings.max_concurrency))
+        return adapter
+
+    async def aclose(self) -> None:
+        """Closes the pooled connections."""
+        await self._transport.aclose()
+
+    def _jev_version(self, name: str) -> Adapter:
+        """`jev` pinned to a version. Callers can make these names up, so they share its slots and few are kept."""
+        jev = self.get("jev")
+        if jev.kind != "systemone":
+            raise ModelError("not_configured", "a version of jev needs jev to be a systemone adapter")
+        settings = jev.settings.model_copy(update={"model": name})
+        if len(self._jev_versions) >= _MAX_JEV_VERSIONS:
+            del self._jev_versions[next(iter(self._jev_versions))]
+        model = build_model(settings, self._env, self._transport)
+        adapter = self._jev_versions[name] = Adapter(name, model, settings, jev.slots)
+        return adapter
+
+
+def load_model(name: str | None = None, /, *, env: Mapping[str, str] | None = None, **settings: Any) -> DecisionModel:
+    """A model by well-known name, such as `local` or `jev`, or from the keys of an `[adapters.*]` table, or both.
+
+    Keys are read from `env`, by default the process's. Nothing is downloaded or called until the model is asked, and
+    nothing needs closing. Raises ValueError for a bad setting, and `not_configured` for an unknown name or a missing
+    variable.
+    """
+    for key in ("timeout_seconds", "retries", "max_concurrency"):
+        if key in settings:
+            raise ValueError(f"{key}: only for the service; pass timeout, retries or concurrency when you ask")
+    env = os.environ if env is None else env
+    if name is not None:
+        if _JEV_VERSION.fullmatch(name):
+            name, settings = "jev", {"model": name} | settings
+        settings = _well_known_settings(name, env).model_dump(exclude_unset=True) | settings
+    return build_model(read_settings(settings), env, _LIBRARY_TRANSPORT)
+
+
+def _well_known(env: Mapping[str, str]) -> dict[str, dict[str, Any]]:
+    jev = {
+        "kind": "systemone",
+        "provider": "typesafe",
+        "api_key_env": "TYPESAFE_API_KEY",
+        "base_url": env.get("TYPESAFE_BASE_URL") or None,
+        "model": env.get("TYPESAFE_DEFAULT_MODEL") or None,
+    }
+    return {"local": {"kind": "local"}, "keywords": {"kind": "keywords"}, "jev": jev}
+
+
+def _well_known_settings(name: str, env: Mapping[str, str]) -> Settings:
+    table = _well_known(env).get(name)
+    if table is None:
+        if name == "pix-fast" or name.startswith("vault:"):
+            raise ModelError("not_configured", "no chat adapter is configured under that name")
+        raise ModelError("not_configured", "no adapter has that name")
+    try:
+        return read_settings(table)
+    except ValueError as error:
+        raise ModelError("not_configured", f"the provider's environment variables give a bad {error}") from None

@@ -1,0 +1,52 @@
+"""States and descriptions, which are strings, objects or arrays, seen as text."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+
+from .errors import ModelError
+
+Content = str | dict[str, Any] | list[Any]
+
+
+def encode(value: object) -> bytes:
+    """JSON for a request, with every digit of an integer up to 64 bits. Raises `invalid` for what JSON cannot hold."""
+    try:
+        return orjson.dumps(value)
+    except TypeError:
+        raise ModelError("invalid", "the request cannot be written as JSON") from None
+
+
+def as_text(content: Content) -> str:
+    """A string as it is, and anything else as JSON, for providers that take only strings."""
+    return content if isinstance(content, str) else encode(content).decode()
+
+
+def strings_in(content: object) -> Iterator[str]:
+    """The string values in document order, without the keys."""
+    pending = [content]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, str):
+            yield value
+        elif isinstance(value, dict):
+            pending.extend(reversed(value.values()))
+        elif isinstance(value, list | tuple):
+            pending.extend(reversed(value))
+
+
+def dig(value: Any, *path: str | int) -> Any:
+    """What lies at `path` in JSON of any shape, or None."""
+    for step in path:
+        if isinstance(step, int):
+            value = value[step] if isinstance(value, list) and step < len(value) else None
+        else:
+            value = value.get(step) if isinstance(value, dict) else None
+    return value
+
+
+def items_at(value: Any, *path: str | int) -> list[Any]:
+    """The array at `path`, or an empty one."""
+    found = dig(value, *path)
+    return found if isinstance(found, list) else []
