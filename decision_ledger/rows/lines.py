@@ -1,0 +1,35 @@
+"""Splits text into lines without ever holding an unbounded one."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from typing import TextIO
+
+from decision_ledger.rows.results import MAX_ROW_BYTES
+
+OpenText = Callable[[], AbstractContextManager[TextIO]]
+"""Opens the file's text from the start, past any byte-order mark, with its line endings untouched."""
+
+MAX_TEXT = 8 * MAX_ROW_BYTES
+"""The most characters held for one row. Escapes and indentation make a row longer in a file than in a request."""
+
+
+def read_lines(text: TextIO) -> Iterator[str | None]:
+    """Each line with its ending (LF, CRLF or CR), or None for one that is too long to hold."""
+    line = text.readline(MAX_TEXT)
+    while line:
+        if len(line) < MAX_TEXT:
+            yield line
+            line = text.readline(MAX_TEXT)
+            continue
+        while line and not line.endswith(("\n", "\r")):
+            line = text.readline(MAX_TEXT)
+        yield None
+        cut_at_cr = line.endswith("\r")
+        line = text.readline(MAX_TEXT)
+        if cut_at_cr and line == "\n":
+            line = text.readline(MAX_TEXT)
+
+
+def trim(text: str) -> str:
+    """Without white space, the byte-order marks that joined files leave, or DOS's end-of-file mark."""
+    return text.strip().strip("\ufeff\u200b\x1a").strip()

@@ -1,0 +1,110 @@
+"""Splits a table's text into numbered records, and recovers from a quote that is never closed."""
+
+import csv
+import re
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
+from typing import TextIO
+
+from decision_ledger.rows.lines import MAX_TEXT, read_lines, trim
+from decision_ledger.rows.results import TOO_LARGE, BadRow
+
+ONE_COLUMN = "\udfff"
+"""A delimiter that decoded text never holds."""
+
+BAD_QUOTE = "a quote is not closed, or a quote inside a quoted cell is not doubled"
+
+_SEP_LINE = re.compile(r'"?sep=([^\w"\r\n])"?[,;\t ]*[\r\n]*', re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Record:
+    number: int
+    cells: list[str]
+    lines: list[str]
+
+    @cached_property
+    def filled(self) -> list[str]:
+        return [text for cell in self.cells if (text := trim(cell))]
+
+    @property
+    def reach(self) -> int:
+        """The position of the last cell that is filled."""
+        return next((n for n in range(len(self.cells), 0, -1) if trim(self.cells[n - 1])), 0)
+
+    @property
+    def spaced(self) -> bool:
+        """Whether a space follows the first delimiter, as it does in prose."""
+        return len(self.cells) > 1 and self.cells[1].startswith(" ")
+
+
+def declared_delimiter(text: TextIO) -> str | None:
+    """Reads Excel's `sep=;` line if there is one. Excel hides it, so it has no row number."""
+    start = text.tell()
+    if match := _SEP_LINE.fullmatch(text.readline(4096)):
+        return match[1]
+    text.seek(start)
+    return None
+
+
+class _Feed:
+    """Gives lines to the csv module, and can take back those that a stray quote drew into one record."""
+
+    def __init__(self, text: TextIO) -> None:
+        self._lines = read_lines(text)
+        self._returned: deque[str | None] = deque()
+        self.taken: list[str | None] = []
+        self._length = 0
+
+    def __iter__(self) -> "_Feed":
+        return self
+
+    def __next__(self) -> str:
+        line = self._returned.popleft() if self._returned else next(self._lines)
+        self.taken.append(line)
+        # Short lines cost more memory than their length says.
+        self._length += max(len(line or ""), 32)
+        if line is None or self._length > MAX_TEXT:
+            raise csv.Error
+        return line
+
+    def start_record(self) -> None:
+        self.taken, self._length = [], 0
+
+    def keep_first_line(self) -> str | None:
+        self._returned.extendleft(reversed(self.taken[1:]))
+        return self.taken[0]
+
+
+def read_records(text: TextIO, delimiter: str, *, spaced: bool = False) -> Iterator[Record | BadRow]:
+    """Records that are not blank, numbered as a spreadsheet would."""
+    # The limit is process-wide, so it is only ever raised.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT))
+    declared_delimiter(text)
+    feed = _Feed(text)
+    reader = csv.reader(feed, delimiter=delimiter, skipinitialspace=spaced, strict=True)
+    for number in count(1):
+        feed.start_record()
+        try:
+            record = Record(number, next(reader), [line for line in feed.taken if line])
+        except StopIteration:
+            return
+        except csv.Error:
+            yield _line_alone(number, feed.keep_first_line(), delimiter)
+            continue
+        if any(map(trim, record.cells)):
+            yield record
+
+
+def _line_alone(number: int, line: str | None, delimiter: str) -> Record | BadRow:
+    """Text that merely starts with a quotation, as in `"Soon" is not a date`, was never a quoted cell."""
+    if line is None:
+        return BadRow(number, TOO_LARGE)
+    cells = line.rstrip("\r\n").split(delimiter)
+    quoted = [cell.strip() for cell in cells if cell.lstrip().startswith('"')]
+    if any(cell.count('"') % 2 or cell.endswith('"') for cell in quoted):
+        return BadRow(number, BAD_QUOTE)
+    return Record(number, cells, [line])

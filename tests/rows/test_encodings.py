@@ -1,0 +1,61 @@
+import pytest
+
+TEXT = "Café für 5 € \u2013 „Gruß“"
+TABLE = f"id,text\r\n1,{TEXT}\r\n"
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+@pytest.mark.parametrize("codec", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_unicode_with_or_without_a_mark(read, codec, mark):
+    assert read((mark + TABLE).encode(codec)) == {2: {"id": "1", "text": TEXT}}
+    assert read(f'{mark}[{{"text": "{TEXT}"}}]'.encode(codec), "rows.json") == {1: {"text": TEXT}}
+
+
+def test_utf_32_is_not_taken_for_utf_16(read):
+    assert read(TABLE.encode("utf-32")) == {2: {"id": "1", "text": TEXT}}
+
+
+@pytest.mark.parametrize("text", [TEXT, "«\xa0abîmé\xa0»", "¿Dónde está?", "It\u2019s late…”"])
+def test_windows_1252_that_shows_late(saved, text):
+    file = saved(("id,text\n" + f"1,{'a' * 1000}\n" * 300 + f"2,{text}\n").encode("cp1252"))
+    assert list(file)[-1].value["text"] == text
+    assert "Windows-1252" in file.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("codec", "text"),
+    [("cp1251", "Где посылка"), ("shift_jis", "荷物が届かない"), ("mac_roman", "café"), ("cp850", "später")],
+)
+def test_other_encodings_are_refused_until_named(read, refusal, codec, text):
+    content = f"id,text\n1,{text}\n".encode(codec)
+    assert "--encoding" in refusal(content)
+    assert read(content, encoding=codec) == {2: {"id": "1", "text": text}}
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("id,text\n1,café\n".encode() + "2,secret é\n".encode("cp1252"), "line 2 has UTF-8, and line 3"),
+        ("\ufeffid,text\n".encode() + "2,secret é\n".encode("cp1252"), "line 2 is not valid utf-8"),
+        (b"id,text\n" + b"1,a\n" * 2000 + "2,b\n".encode("utf-16"), "line 2002 has a zero byte"),
+        (TABLE.encode("utf-16")[:-1], "not valid utf-16-le"),
+        (b"PK\x03\x04\x14\x00secret", "save the sheet as CSV"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1", "save the sheet as CSV"),
+        (b"\x1f\x8b\x08\x00", "gzip"),
+        (bytes(range(256)), "binary"),
+    ],
+    ids=["mixed", "wrong mark", "appended UTF-16", "cut", "xlsx", "xls", "gzip", "binary"],
+)
+def test_bytes_that_are_not_one_text_are_refused(refusal, content, cause):
+    assert cause in refusal(content)
+
+
+@pytest.mark.parametrize("codec", ["utf-16", "utf-16-be", "utf-8-sig"])
+def test_a_named_encoding_may_leave_the_byte_order_open(read, codec):
+    assert read(TABLE.encode(codec), encoding=codec.removesuffix("-be")) == {2: {"id": "1", "text": TEXT}}
+
+
+def test_a_named_encoding_is_checked(refusal):
+    assert "is not known" in refusal(TABLE, encoding="hex")
+    assert "line 2 is not valid ascii" in refusal(TABLE, encoding="ascii")
+    assert "leave out --encoding" in refusal("\ufeff" + TABLE, encoding="cp1252")
