@@ -91,7 +91,7 @@ async def _attempt(model: DecisionModel, request: Request, started: float) -> Re
 
 
 def _as_model_error(raised: BaseException) -> ModelError:
-    """A new error with no history: another exception's text, and its traceback's frames, can hold the state."""
+    """A new error with no history: another exception's text can hold the state."""
     if isinstance(raised, ModelError):
         return ModelError(raised.cause, raised.detail, raised.status, raised.retry_after)
     if isinstance(raised, TimeoutError):

@@ -14,7 +14,8 @@ class Capabilities:
     """Support for each question type, whether types may share a request, and limits (None for no limit).
 
     A composed multi-label question reaches the model as one check for each label, and counts as that many questions.
-    A model that marks another type as composed builds it from a choice by itself.
+    A model that marks another type as composed builds it from a choice by itself. One that does not read instructions
+    answers from the state and the options alone.
     """
 
     check: Support = "native"
@@ -22,6 +23,7 @@ class Capabilities:
     score: Support = "native"
     multi_label: Support = "composed"
     mixed_types: bool = True
+    reads_instructions: bool = True
     max_questions: int | None = None
     min_options: int = 1
     max_options: int | None = None
@@ -66,7 +68,7 @@ class Capabilities:
         return None
 
 
-CHOICES_ONLY = Capabilities(check="unsupported", score="unsupported", multi_label="unsupported")
+TOPIC_ONLY = Capabilities(check="unsupported", score="unsupported", multi_label="unsupported", reads_instructions=False)
 
 
 def _over(what: str, count: int, limit: int | None) -> str | None:

@@ -1,7 +1,6 @@
 """Adapters by name: the operator's, and the well-known ones. A name never carries a URL, a command or an import."""
 
 import os
-import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,8 +15,8 @@ from .protocol import DecisionModel, Result
 from .questions import Question
 from .slots import Slots
 from .text import Content
+from .well_known import JEV_VERSION, NAMES, well_known_settings
 
-_JEV_VERSION = re.compile(r"jev-(latest|preview|[0-9][0-9A-Za-z.-]{0,31})")
 _MAX_JEV_VERSIONS = 64
 _LIBRARY_TRANSPORT = Transport()
 
@@ -86,7 +85,7 @@ class Registry:
 
     def names(self) -> list[str]:
         """The configured and well-known names, available or not."""
-        return sorted({*_well_known(self._env), "pix-fast", *self._settings, *self._models})
+        return sorted({*NAMES, *self._settings, *self._models})
 
     def why_unavailable(self, name: str, question: Question | None = None) -> str | None:
         """Why the adapter cannot be used, or cannot take this question; None if it can."""
@@ -103,10 +102,10 @@ class Registry:
         if name in self._models:
             model = self._models[name]
             settings = self._settings.get(name) or Settings(kind=getattr(model, "backend", "python"))
-        elif name not in self._settings and _JEV_VERSION.fullmatch(name):
+        elif name not in self._settings and JEV_VERSION.fullmatch(name):
             return self._jev_version(name)
         else:
-            settings = self._settings.get(name) or _well_known_settings(name, self._env)
+            settings = self._settings.get(name) or well_known_settings(name, self._env)
             model = build_model(settings, self._env, self._transport)
         adapter = self._adapters[name] = Adapter(name, model, settings, Slots(settings.max_concurrency))
         return adapter
@@ -140,30 +139,7 @@ def load_model(name: str | None = None, /, *, env: Mapping[str, str] | None = No
             raise ValueError(f"{key}: only for the service; pass timeout, retries or concurrency when you ask")
     env = os.environ if env is None else env
     if name is not None:
-        if _JEV_VERSION.fullmatch(name):
+        if JEV_VERSION.fullmatch(name):
             name, settings = "jev", {"model": name} | settings
-        settings = _well_known_settings(name, env).model_dump(exclude_unset=True) | settings
+        settings = well_known_settings(name, env).model_dump(exclude_unset=True) | settings
     return build_model(read_settings(settings), env, _LIBRARY_TRANSPORT)
-
-
-def _well_known(env: Mapping[str, str]) -> dict[str, dict[str, Any]]:
-    jev = {
-        "kind": "systemone",
-        "provider": "typesafe",
-        "api_key_env": "TYPESAFE_API_KEY",
-        "base_url": env.get("TYPESAFE_BASE_URL") or None,
-        "model": env.get("TYPESAFE_DEFAULT_MODEL") or None,
-    }
-    return {"local": {"kind": "local"}, "keywords": {"kind": "keywords"}, "jev": jev}
-
-
-def _well_known_settings(name: str, env: Mapping[str, str]) -> Settings:
-    table = _well_known(env).get(name)
-    if table is None:
-        if name == "pix-fast" or name.startswith("vault:"):
-            raise ModelError("not_configured", "no chat adapter is configured under that name")
-        raise ModelError("not_configured", "no adapter has that name")
-    try:
-        return read_settings(table)
-    except ValueError as error:
-        raise ModelError("not_configured", f"the provider's environment variables give a bad {error}") from None

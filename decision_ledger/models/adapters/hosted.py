@@ -14,6 +14,14 @@ from ..protocol import Reply, Request
 from .settings import Count, Name, Settings, merged
 from .transport import Transport
 
+_PROVIDERS = {
+    "ai-gateway.vercel.sh": "vercel",
+    "api.openai.com": "openai",
+    "api.together.ai": "together",
+    "api.typesafe.ai": "typesafe",
+    "openrouter.ai": "openrouter",
+}
+
 
 class HostedSettings(Settings):
     base_url: str | None = None
@@ -51,14 +59,19 @@ class HostedModel(ABC):
     usual_url: ClassVar[str]
     usual_model: ClassVar[str]
     key_variables: ClassVar[Sequence[str]]
+    serves_many_providers: ClassVar[bool] = False  # If so, the provider is named after the host.
     usually_calibrated: ClassVar[bool] = True
     usual_options: ClassVar[Mapping[str, Any]] = {}
     limits: ClassVar[Capabilities] = Capabilities()
-    path: str
+    path = ""
 
     def __init__(self, settings: HostedSettings, env: Mapping[str, str], transport: Transport) -> None:
         self.base_url = settings.base_url or self.usual_url
-        self.provider = settings.provider or self.usual_provider
+        if self.path.startswith("/v1/"):  # Some vendors' base URLs end with the version and some do not.
+            self.base_url = self.base_url.removesuffix("/v1")
+        host = urlsplit(self.base_url).hostname or ""
+        provider = _PROVIDERS.get(host, host) if self.serves_many_providers else self.usual_provider
+        self.provider = settings.provider or provider
         self.model_id = settings.model or self.usual_model
         self.calibrated = settings.calibrated_or(self.usually_calibrated)
         limits = settings.model_dump(include={"max_questions", "max_options", "max_levels"}, exclude_none=True)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 
 from ..answers import Answer, ChoiceAnswer, Refusal
-from ..capabilities import CHOICES_ONLY
+from ..capabilities import TOPIC_ONLY
 from ..protocol import Reply, Request
 from ..questions import Choice, Question
 from ..text import strings_in
@@ -18,7 +18,7 @@ _LONG_TEXT = 8192
 
 class KeywordsModel:
     backend = provider = model_id = "keywords"
-    capabilities = CHOICES_ONLY
+    capabilities = TOPIC_ONLY
 
     def __init__(self, settings: Settings) -> None:
         self.calibrated = settings.calibrated_or(False)

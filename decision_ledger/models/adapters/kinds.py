@@ -7,12 +7,18 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from ..protocol import DecisionModel
+from .cloudflare import CloudflareModel, CloudflareSettings
+from .command import CommandModel, CommandSettings
 from .hosted import HostedSettings
+from .imported import ImportedModel, PythonSettings
 from .keywords import KeywordsModel
 from .local import LocalModel, LocalSettings
+from .logprobs import ChatModel, ChatSettings, LetterSettings, Tev1Model
+from .openai import OpenAIModel
 from .settings import Settings
 from .systemone import SystemOneModel
 from .transport import Transport
+from .vercel import VercelModel, VercelSettings
 
 
 class Kind(NamedTuple):
@@ -22,6 +28,13 @@ class Kind(NamedTuple):
 
 KINDS = {
     "systemone": Kind(HostedSettings, SystemOneModel),
+    "cloudflare": Kind(CloudflareSettings, CloudflareModel),
+    "vercel": Kind(VercelSettings, VercelModel),
+    "openai": Kind(HostedSettings, OpenAIModel),
+    "tev1": Kind(LetterSettings, Tev1Model),
+    "chat": Kind(ChatSettings, ChatModel),
+    "command": Kind(CommandSettings, lambda settings, env, _transport: CommandModel(settings, env)),
+    "python": Kind(PythonSettings, lambda settings, _env, _transport: ImportedModel(settings)),
     "local": Kind(LocalSettings, lambda settings, _env, _transport: LocalModel(settings)),
     "keywords": Kind(Settings, lambda settings, _env, _transport: KeywordsModel(settings)),
 }

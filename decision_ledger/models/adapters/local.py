@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..answers import Answer, ChoiceAnswer, Refusal
-from ..capabilities import CHOICES_ONLY
+from ..capabilities import TOPIC_ONLY
 from ..errors import ModelError
 from ..protocol import Reply, Request
 from ..questions import Choice, Option
@@ -36,7 +36,7 @@ class LocalModel:
     """Loads on first use. Loading and inference run in threads, and loading outlives the ask that started it."""
 
     backend = provider = "local"
-    capabilities = CHOICES_ONLY
+    capabilities = TOPIC_ONLY
 
     def __init__(self, settings: LocalSettings) -> None:
         self._folder = Path(settings.folder).expanduser() if settings.folder else None

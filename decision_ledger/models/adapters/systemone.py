@@ -1,29 +1,19 @@
 """`POST /v1/systemone`: TypeSafe, OpenRouter, Ollama, llama.cpp, and Decision Ledger itself."""
 
-from collections.abc import Mapping
 from typing import Any
-from urllib.parse import urlsplit
 
 from ..protocol import Reply, Request
 from ..wire import read_reply, write_questions
-from .hosted import HostedModel, HostedSettings
-from .transport import Transport
-
-_PROVIDERS = {"api.typesafe.ai": "typesafe", "openrouter.ai": "openrouter", "ai-gateway.vercel.sh": "vercel"}
+from .hosted import HostedModel
 
 
 class SystemOneModel(HostedModel):
     backend = "systemone"
-    usual_provider = "typesafe"
+    serves_many_providers = True
     usual_url = "https://api.typesafe.ai"
     usual_model = "jev-latest"
     key_variables = ("TYPESAFE_API_KEY",)
     path = "/v1/systemone"
-
-    def __init__(self, settings: HostedSettings, env: Mapping[str, str], transport: Transport) -> None:
-        super().__init__(settings, env, transport)
-        host = urlsplit(self.base_url).hostname or ""
-        self.provider = settings.provider or _PROVIDERS.get(host, host)
 
     def write(self, request: Request) -> dict[str, Any]:
         questions = write_questions(request.questions)

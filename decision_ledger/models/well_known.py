@@ -1,0 +1,53 @@
+"""Names that need no table: their providers' usual environment variables are enough."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from .adapters.cloudflare import CloudflareModel
+from .adapters.kinds import read_settings
+from .adapters.settings import Settings
+from .errors import ModelError
+
+NAMES = ("local", "keywords", "jev", "clef", "clef-flash", "tev1", "pix-fast")
+JEV_VERSION = re.compile(r"jev-(latest|preview|[0-9][0-9A-Za-z.-]{0,31})")
+
+
+def well_known_settings(name: str, env: Mapping[str, str]) -> Settings:
+    """Raises `not_configured`. The message does not repeat the name, which may come from anyone."""
+    try:
+        return read_settings({key: value for key, value in _table(name, env).items() if value})
+    except ValueError as error:
+        raise ModelError("not_configured", f"the provider's environment variables give a bad {error}") from None
+
+
+def _table(name: str, env: Mapping[str, str]) -> dict[str, Any]:
+    match name:
+        case "local" | "keywords":
+            return {"kind": name}
+        case "jev":
+            return {
+                "kind": "systemone",
+                "provider": "typesafe",
+                "api_key_env": "TYPESAFE_API_KEY",
+                "base_url": env.get("TYPESAFE_BASE_URL"),
+                "model": env.get("TYPESAFE_DEFAULT_MODEL"),
+            }
+        case "clef" | "clef-flash":
+            variables = CloudflareModel.key_variables
+            return {
+                "kind": "cloudflare",
+                "api_key_env": next(filter(env.get, variables), variables[0]),
+                "base_url": env.get("CLOUDFLARE_BASE_URL"),
+                "model": name,
+            }
+        case "tev1":
+            return {
+                "kind": "tev1",
+                "api_key_env": "TOGETHER_API_KEY",
+                "base_url": env.get("TOGETHER_BASE_URL"),
+                "model": env.get("TOGETHER_MODEL"),
+            }
+    if name == "pix-fast" or name.startswith("vault:"):
+        raise ModelError("not_configured", "no chat adapter is configured under that name")
+    raise ModelError("not_configured", "no adapter has that name")
