@@ -2,10 +2,11 @@
 
 import asyncio
 import random
+import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
-from .errors import ModelError
+from .errors import Cause, ModelError
 from .labels import ComposedLabels
 from .protocol import DecisionModel, Reply, Request, Result
 from .provenance import attribution_of, cost_of, raw_of, usage_of
@@ -34,8 +35,8 @@ async def decide(
     Retries cover `timeout`, `unavailable` and `rate_limited`. Cancelling the caller cancels the call.
     """
     loop = asyncio.get_running_loop()
-    started = loop.time()
-    request = Request(state, questions, provider_options or {}, None if timeout is None else started + timeout)
+    started = time.perf_counter()  # Not the loop's clock, which under uvloop counts whole milliseconds.
+    request = Request(state, questions, provider_options or {}, None if timeout is None else loop.time() + timeout)
     task = asyncio.current_task()
     cancellations = task.cancelling() if task else 0
     backoff = FIRST_BACKOFF
@@ -83,7 +84,7 @@ async def _attempt(model: DecisionModel, request: Request, started: float) -> Re
         answers=composed.gather(answers) if composed else answers,
         raw=raw_of(reply),
         attribution=attribution_of(model, reply),
-        latency=asyncio.get_running_loop().time() - started,
+        latency=time.perf_counter() - started,
         usage=usage_of(reply),
         cost=cost_of(reply),
         triggers=reply.triggers,
@@ -92,7 +93,7 @@ async def _attempt(model: DecisionModel, request: Request, started: float) -> Re
 
 def _as_model_error(raised: BaseException) -> ModelError:
     """A new error with no history: another exception's text can hold the state."""
-    if isinstance(raised, ModelError):
+    if isinstance(raised, ModelError) and raised.cause in get_args(Cause):
         return ModelError(raised.cause, raised.detail, raised.status, raised.retry_after)
     if isinstance(raised, TimeoutError):
         return ModelError("timeout", "the model did not answer in time")

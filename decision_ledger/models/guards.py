@@ -1,6 +1,7 @@
 """Guards on a conversation: named questions whose answers let code branch only when the model is sure."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
@@ -127,14 +128,13 @@ class Conversation:
             due = {name: q for name, q in questions.items() if name not in turn or turn[name][0] != q}
             result, error, latency = None, None, 0.0
             if due:
-                clock = asyncio.get_running_loop().time
-                started = clock()
+                started = time.perf_counter()
                 try:
                     seen = {"conversation": list(self._entries)}
                     result = await decide(self._model, seen, due, timeout=self._timeout)
                 except ModelError as failure:
                     error = failure
-                latency = clock() - started
+                latency = time.perf_counter() - started
             for name, question in due.items():
                 turn[name] = question, guards[name].value_of(result.answers[name] if result else None)
             return Round(

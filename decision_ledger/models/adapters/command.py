@@ -17,7 +17,7 @@ from ..errors import ModelError
 from ..protocol import Reply, Request
 from ..text import encode
 from ..wire import read_reply, write_questions
-from .settings import Count, Name, Settings, merged
+from .settings import Count, Name, Settings, with_options
 from .transport import MAX_REPLY_BYTES, parse, read_capped
 
 
@@ -25,7 +25,7 @@ class CommandSettings(Settings):
     command: Annotated[list[str], Field(min_length=1)]
     model: Name | None = None
     provider: Name = "command"
-    provider_options: dict[str, JsonValue] = {}  # noqa: RUF012 - pydantic copies defaults
+    provider_options: dict[str, JsonValue] = {}
     max_concurrency: Count = 16  # Each call is a process.
 
 
@@ -50,7 +50,7 @@ class CommandModel:
 
     async def call(self, request: Request) -> Reply:
         asked = {"model": self.model_id, "state": request.state, "questions": write_questions(request.questions)}
-        data = encode(merged(self._options, request.provider_options) | asked)
+        data = encode(with_options(asked, self._options, request.provider_options))
         process = await asyncio.create_subprocess_exec(
             *self._command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=self._env, start_new_session=True
         )

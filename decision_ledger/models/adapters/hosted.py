@@ -11,7 +11,7 @@ from pydantic import JsonValue, field_validator
 from ..capabilities import Capabilities
 from ..errors import ModelError
 from ..protocol import Reply, Request
-from .settings import Count, Name, Settings, merged
+from .settings import Count, Name, Settings, merged, with_options
 from .transport import Transport
 
 _PROVIDERS = {
@@ -28,7 +28,7 @@ class HostedSettings(Settings):
     model: Name | None = None
     provider: Name | None = None
     api_key_env: Name | None = None
-    provider_options: dict[str, JsonValue] = {}  # noqa: RUF012 - pydantic copies defaults
+    provider_options: dict[str, JsonValue] = {}
     max_questions: Count | None = None
     max_options: Count | None = None
     max_levels: Count | None = None
@@ -94,9 +94,7 @@ class HostedModel(ABC):
         raise ModelError("not_configured", f"{variables[0]} is not set")
 
     async def call(self, request: Request) -> Reply:
-        payload = self.write(request)
-        if self.provider_options or request.provider_options:
-            payload = merged(self.provider_options, request.provider_options) | payload
+        payload = with_options(self.write(request), self.provider_options, request.provider_options)
         return self.read(await self._transport.post(self.base_url + self.path, self._headers, payload), request)
 
     @abstractmethod

@@ -116,8 +116,8 @@ def _texts(option: Option) -> list[str]:
 def _opening(content: object) -> str:
     """The start of the string values. Keys and punctuation would make every state look alike."""
     text = ""
-    for value in strings_in(content):
-        text = f"{text} {value.strip()[:MAX_CHARACTERS]}".strip()
+    for value in filter(None, map(str.strip, strings_in(content))):
+        text = f"{text} {value[:MAX_CHARACTERS]}".lstrip()
         if len(text) >= MAX_CHARACTERS:
             break
     return text[:MAX_CHARACTERS].encode(errors="replace").decode()  # The tokenizer refuses a lone surrogate.

@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field
 Name = Annotated[str, Field(min_length=1, max_length=128, pattern=r"^[^\x00-\x1f]+$")]
 Count = Annotated[int, Field(ge=1)]
 
+_ASKED = ("model", "state", "questions")
+
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True, hide_input_in_errors=True)
@@ -20,6 +22,13 @@ class Settings(BaseModel):
 
     def calibrated_or(self, default: bool) -> bool:
         return default if self.calibrated is None else self.calibrated
+
+
+def with_options(payload: dict[str, Any], own: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """A request's body with a caller's provider options laid over the model's own. Neither replaces what is asked."""
+    if not own and not given:
+        return payload
+    return {key: value for key, value in merged(own, given).items() if key not in _ASKED} | payload
 
 
 def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
