@@ -153,9 +153,9 @@ class Case:
         else:
             self._start_step(act, self.run.ruling)
 
-    def check_lease(self, task_id: str, attempt: int) -> TaskStep:
+    def leased_task(self, task_id: str) -> TaskStep:
         step, run = self.step, self.run
-        if isinstance(step, TaskStep) and (run.state, self.task_id, run.attempt) == ("running", task_id, attempt):
+        if isinstance(step, TaskStep) and run.state == "running" and task_id == self.task_id:
             return step
         why = f"the run has ended as {run.ended.status}" if run.ended else "it has run out, or the task is finished"
         raise Refused("bad_state", f"This lease is stale: {why}.")

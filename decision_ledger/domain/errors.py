@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from decision_ledger.failure import Failure
+
 
 @dataclass(frozen=True, slots=True)
 class Issue:
@@ -17,7 +19,7 @@ class Issue:
         return f"{self.pointer}: {self.detail}" if self.pointer else self.detail
 
 
-class Refused(Exception):
+class Refused(Failure):
     """A command that changed no run. `facts` become members of the problem detail."""
 
     def __init__(self, code: str, detail: str, **facts: Any) -> None:

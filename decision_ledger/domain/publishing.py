@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, Protocol
@@ -45,13 +46,21 @@ class Checked:
     warnings: list[Issue]
 
 
-def checked(document: Document, settings: Settings, adapters: Adapters | None, *, draft: bool = False) -> Checked:
+def checked(
+    document: Document,
+    settings: Settings,
+    adapters: Adapters | None,
+    *,
+    draft: bool = False,
+    lenient: Collection[str] = (),
+) -> Checked:
     """The document with its defaults filled in, or a refusal that lists every problem.
 
     Without `adapters` their availability is not checked: a draft run then meets a missing one as "no answer".
+    Problems whose code is in `lenient` only warn.
     """
     document = filled(document, settings, draft=draft)
-    check = _Check(document, adapters)
+    check = _Check(document, adapters, lenient)
     check.everything()
     if check.problems:
         raise Refused.over(check.problems)
@@ -62,11 +71,12 @@ def checked(document: Document, settings: Settings, adapters: Adapters | None, *
 class _Check:
     document: Document
     adapters: Adapters | None
+    lenient: Collection[str]
     problems: list[Issue] = field(default_factory=list)
     warnings: list[Issue] = field(default_factory=list)
 
     def problem(self, code: str, pointer: str, detail: str) -> None:
-        self.problems.append(Issue(code, pointer, detail))
+        (self.warnings if code in self.lenient else self.problems).append(Issue(code, pointer, detail))
 
     def warn(self, code: str, pointer: str, detail: str) -> None:
         self.warnings.append(Issue(code, pointer, detail))

@@ -1,0 +1,44 @@
+"""The audit log. Its columns are on the entry's own row, so it is an index of the log and cannot drift from it."""
+
+from functools import cache
+
+import orjson
+
+from decision_ledger.domain.events import Event
+from decision_ledger.projections.paging import Listing, View, Window, time_of
+from decision_ledger.store.tables import Row, Session
+
+
+@cache
+def kind_of(topic: str) -> str:
+    return topic.split(".")[1]
+
+
+def columns(event: Event) -> Row:
+    return {"kind": kind_of(event.TOPIC), "actor": event.actor and event.actor.id, "run_id": vars(event).get("run_id")}
+
+
+def page(
+    session: Session,
+    tenant: str,
+    window: Window,
+    *,
+    kind: str | None = None,
+    actor: str | None = None,
+    run: str | None = None,
+    newest_first: bool = False,
+) -> View:
+    listing = Listing("SELECT t.sequence, t.kind, t.topic, t.time, t.state FROM events t", tenant)
+    listing.equal(kind=kind, actor=actor, run_id=run)
+    return listing.page(session, window, lambda rows: [_view(row) for row in rows], newest_first=newest_first)
+
+
+def _view(row: Row) -> View:
+    return {
+        "sequence": row["sequence"],
+        "kind": row["kind"],
+        "type": row["topic"],
+        "actor": orjson.loads(row["state"])["data"].get("actor"),
+        "time": time_of(row["time"]),
+        "event": orjson.Fragment(row["state"]),  # the stored bytes, not a copy serialised again
+    }

@@ -1,0 +1,77 @@
+"""Lists. They page by sequence, which is unique and never changes, so pages neither overlap nor skip."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Self
+
+from decision_ledger.domain.times import from_micros, rfc3339, to_micros
+from decision_ledger.store.tables import Row, Session, one
+
+View = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """Which page of which period. `since` is included and `until` is not."""
+
+    limit: int = 100
+    cursor: int | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+
+def time_of(micros: int | None) -> str | None:
+    return None if micros is None else rfc3339(from_micros(micros))
+
+
+def head(session: Session, tenant: str) -> int:
+    row = one(session, "SELECT sequence FROM heads WHERE id = ?", tenant)
+    return int(row["sequence"]) if row else 0
+
+
+def first_at(session: Session, tenant: str, time: datetime, last: int) -> int:
+    """The first sequence at or after a time. Time never goes back along the log, so this needs no index of its own."""
+
+    def time_at(sequence: int) -> int:
+        return int(
+            session.all("SELECT time FROM events WHERE tenant = ? AND sequence = ?", tenant, sequence)[0]["time"]
+        )
+
+    return bisect_left(range(1, last + 1), to_micros(time), key=time_at) + 1
+
+
+class Listing:
+    """A filtered list of one tenant's rows. `select` calls the listed table `t`."""
+
+    def __init__(self, select: str, tenant: str) -> None:
+        self._select, self._tenant = select, tenant
+        self._conditions, self._values = ["t.tenant = ?"], list[Any]([tenant])
+
+    def where(self, condition: str, *values: Any) -> Self:
+        """Passed over if a value is None."""
+        if None not in values:
+            self._conditions.append(condition)
+            self._values += values
+        return self
+
+    def equal(self, **columns: Any) -> Self:
+        for column, value in columns.items():
+            self.where(f"t.{column} = ?", value)
+        return self
+
+    def page(
+        self, session: Session, window: Window, show: Callable[[list[Row]], list[View]], *, newest_first: bool
+    ) -> View:
+        last = head(session, self._tenant)
+        self.where("t.sequence >= ?", window.since and first_at(session, self._tenant, window.since, last))
+        self.where("t.sequence < ?", window.until and first_at(session, self._tenant, window.until, last))
+        self.where("t.sequence < ?" if newest_first else "t.sequence > ?", window.cursor)
+        order = f"ORDER BY t.sequence {'DESC' if newest_first else 'ASC'} LIMIT ?"
+        rows = session.all(
+            f"{self._select} WHERE {' AND '.join(self._conditions)} {order}", *self._values, window.limit + 1
+        )
+        shown = rows[: window.limit]
+        more = len(rows) > len(shown)
+        return {"items": show(shown), "next": str(shown[-1]["sequence"]) if more else None, "sequence": last}

@@ -1,0 +1,47 @@
+"""What waits for a worker or for the clock. Only a hint of where to look: the run itself decides."""
+
+from datetime import datetime
+
+from decision_ledger.domain import events as ev
+from decision_ledger.domain.times import to_micros
+from decision_ledger.store.entries import Entry
+from decision_ledger.store.tables import Changes, Row, Session, Table
+
+WORK = Table(
+    "work",
+    {"id": "text", "tenant": "text", "sequence": "bigint", "version": "bigint", "queue": "text", "wake_at": "bigint"},
+)
+
+
+def project(entry: Entry, changes: Changes) -> None:
+    event = entry.event
+    queue = wake_at = None
+    match event:
+        case ev.RunRouted():
+            queue, wake_at = event.queue, event.wake_at
+        case ev.RunStarted() | ev.StepStarted() | ev.StepResumed():
+            wake_at = event.lease_expires_at
+        case ev.StepFailed():
+            queue = event.queue
+    if queue is None and wake_at is None:
+        changes.delete(WORK, event.originator_id)
+    else:
+        row = {"id": event.originator_id, "tenant": event.tenant, "sequence": entry.sequence, "queue": queue}
+        changes.put(WORK, row | {"version": event.originator_version, "wake_at": wake_at and to_micros(wake_at)})
+
+
+def ready(session: Session, tenant: str, queue: str, limit: int) -> list[str]:
+    """The runs with a task on this queue, longest waiting first."""
+    sql = "SELECT id FROM work WHERE tenant = ? AND queue = ? ORDER BY sequence LIMIT ?"
+    return [row["id"] for row in session.all(sql, tenant, queue, limit)]
+
+
+def due(session: Session, now: datetime, limit: int) -> list[Row]:
+    """The `id` and `tenant` of runs whose hold, due time or lease has run out."""
+    sql = """
+        SELECT w.id, w.tenant FROM work w
+        WHERE w.wake_at <= ? AND NOT EXISTS (
+            SELECT 1 FROM leases l WHERE l.id = w.id AND l.version = w.version AND l.expires_at > ?
+        ) ORDER BY w.wake_at LIMIT ?
+    """
+    return session.all(sql, to_micros(now), to_micros(now), limit)

@@ -1,0 +1,79 @@
+"""How many asks each tenant has made today, for the daily cap. Operational state, never refunded."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import orjson
+
+from decision_ledger.store.tables import Changes, Session, Table
+
+ASKS = Table(
+    "asks",
+    {
+        "id": "text",
+        "tenant": "text",
+        "day": "text",
+        "workflow": "text",
+        "node": "text",
+        "adapter": "text",
+        "asks": "bigint",
+    },
+    counter="asks",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """Where an ask is counted. The workflow and node are empty outside a run."""
+
+    tenant: str
+    day: str
+    workflow: str
+    node: str
+    adapter: str
+
+    def count(self, changes: Changes) -> None:
+        row = {"tenant": self.tenant, "day": self.day, "workflow": self.workflow, "node": self.node}
+        row["adapter"] = self.adapter
+        changes.put(ASKS, {"id": orjson.dumps(list(row.values())).decode(), "asks": 1, **row})
+
+
+@dataclass(frozen=True, slots=True)
+class Reservation:
+    tally: Tally
+    cap: int
+    step_cap: int
+    asks: int = 1
+
+
+def reserve(session: Session, reservations: Sequence[Reservation]) -> list[bool]:
+    """Grants what fits, in order. The write lock makes that exact across processes."""
+    used: Counter[tuple[str, ...]] = Counter()
+    for day in {(wanted.tally.tenant, wanted.tally.day) for wanted in reservations}:
+        for row in session.all("SELECT workflow, node, asks FROM asks WHERE tenant = ? AND day = ?", *day):
+            used[day] += row["asks"]
+            used[*day, row["workflow"], row["node"]] += row["asks"]
+
+    changes, granted = Changes(), []
+    for wanted in reservations:
+        tally = wanted.tally
+        day = (tally.tenant, tally.day)
+        step = (*day, tally.workflow, tally.node)
+        granted.append(used[day] + wanted.asks <= wanted.cap and used[step] + wanted.asks <= wanted.step_cap)
+        for _ in range(wanted.asks if granted[-1] else 0):
+            used.update([day, step])
+            tally.count(changes)
+    session.write(changes)
+    return granted
+
+
+def by_adapter(session: Session, tenant: str, day: str) -> dict[str, int]:
+    rows = session.all(
+        "SELECT adapter, sum(asks) AS asks FROM asks WHERE tenant = ? AND day = ? GROUP BY 1", tenant, day
+    )
+    return {row["adapter"]: int(row["asks"]) for row in rows}
+
+
+def forget_before(session: Session, day: str) -> None:
+    session.execute("DELETE FROM asks WHERE day < ?", day)

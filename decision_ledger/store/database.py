@@ -1,0 +1,82 @@
+"""What the two databases have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, ClassVar, Literal, TypeVar
+
+from eventsourcing.persistence import InterfaceError, OperationalError
+
+from decision_ledger.failure import Failure
+from decision_ledger.store.tables import Session
+
+if TYPE_CHECKING:
+    from decision_ledger.store.recorder import LedgerRecorder, Projections
+
+T = TypeVar("T")
+
+LOCK_WAIT_SECONDS = 10
+_TRIES = 3
+
+
+class StoreUnavailable(Failure):
+    """The database could not be reached or written. A commit that was under way may or may not have landed."""
+
+
+class Database(ABC):
+    """Every method blocks."""
+
+    dialect: ClassVar[Literal["sqlite", "postgres"]]
+
+    def read(self, query: Callable[[Session], T]) -> T:
+        """Runs a query on one snapshot."""
+
+        def attempt() -> T:
+            with self._reading() as session:
+                return query(session)
+
+        return self.persevere(attempt)
+
+    def write(self, work: Callable[[Session], T]) -> T:
+        """Runs work under the ledger's one write lock, and returns once it is durable.
+
+        The work is run again after a lost connection, even if its commit landed, so it must be safe to repeat.
+        """
+
+        def attempt() -> T:
+            with self._writing() as session:
+                return work(session)
+
+        return self.persevere(attempt)
+
+    def persevere(self, attempt: Callable[[], T]) -> T:
+        tries = 0
+        while True:
+            try:
+                return attempt()
+            except (OperationalError, InterfaceError) as error:
+                tries += 1
+                if tries == _TRIES or not self._recover(error):
+                    raise StoreUnavailable(f"The database is unavailable: {self._explain(error)}") from error
+
+    def _recover(self, error: Exception) -> bool:
+        """Prepares another try, if one could help."""
+        return False
+
+    def _explain(self, error: Exception) -> str:
+        return str(error).partition("\n")[0]
+
+    @abstractmethod
+    def _reading(self) -> AbstractContextManager[Session]: ...
+
+    @abstractmethod
+    def _writing(self) -> AbstractContextManager[Session]: ...
+
+    @abstractmethod
+    def has_table(self, session: Session, name: str) -> bool: ...
+
+    @abstractmethod
+    def recorder(self, ledger_id: str, projections: "Projections") -> "LedgerRecorder": ...
+
+    @abstractmethod
+    def close(self) -> None: ...

@@ -1,0 +1,171 @@
+"""Appends a group of commands to the log in one transaction."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, Protocol
+
+from eventsourcing.persistence import AggregateRecorder, RecordConflictError, StoredEvent
+
+from decision_ledger.domain.events import ConfigurationEvent, Event, RunStarted
+from decision_ledger.domain.times import from_micros, rfc3339, to_micros
+from decision_ledger.store.database import Database
+from decision_ledger.store.entries import Entry, sealed, source_of
+from decision_ledger.store.tables import Changes, Row, Session, Table
+
+LOG = Table(
+    "events",
+    {
+        "originator_id": "text",
+        "originator_version": "bigint",
+        "topic": "text",
+        "state": "bytea",
+        "tenant": "text",
+        "sequence": "bigint",
+        "time": "bigint",
+        "idempotency_hash": "text",
+        "kind": "text",
+        "actor": "text",
+        "run_id": "text",
+    },
+    append_only=True,
+)
+HEADS = Table("heads", {"id": "text", "sequence": "bigint", "time": "bigint", "configured": "bigint"})
+"""Each tenant's last entry, and the sequence of the last one that changed its configuration."""
+
+_STANDING = """
+    SELECT 'stream' AS what, originator_id AS id, max(originator_version) AS sequence, 0 AS time, 0 AS configured
+    FROM events WHERE originator_id = ANY(?) GROUP BY originator_id
+    UNION ALL SELECT 'stream', idempotency_hash, 1, 0, 0 FROM events WHERE idempotency_hash = ANY(?)
+    UNION ALL SELECT 'head', id, sequence, time, configured FROM heads WHERE id = ANY(?)
+"""
+
+
+class Conflict(RecordConflictError):
+    """Another command got there first. Nothing of this one was written."""
+
+
+@dataclass(slots=True, eq=False)
+class Commit:
+    """What one command writes, all or nothing."""
+
+    events: Sequence[Event]
+    changes: Changes = field(default_factory=Changes)
+    """Private text and operational rows."""
+    unchanged: dict[str, int] = field(default_factory=dict)
+    """Streams that it does not append to, but that must still be at these versions."""
+    condition: Callable[[Session], bool] | None = None
+    """Checked under the write lock."""
+
+    def expected_versions(self) -> dict[str, int]:
+        """An idempotency key is claimed like a stream that must not exist yet."""
+        expected = dict(self.unchanged)
+        for event in self.events:
+            expected.setdefault(event.originator_id, event.originator_version - 1)
+            if key := _idempotency_hash(event):
+                expected[key] = 0
+        return expected
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    entries: list[Entry]
+    written: Changes
+    """Every row of the transaction, other commands' included."""
+
+
+class Projections(Protocol):
+    def audit_columns(self, event: Event) -> Row: ...
+
+    def project(self, entry: Entry, changes: Changes) -> None: ...
+
+
+class LedgerRecorder(AggregateRecorder):
+    """Replaces the insert of the library's recorders. Their reads are kept."""
+
+    def __init__(self, database: Database, ledger_id: str, projections: Projections) -> None:
+        self._database = database
+        self._ledger_id = ledger_id
+        self._projections = projections
+
+    def insert_events(self, stored_events: Sequence[StoredEvent], **group: Any) -> None:
+        """Takes the `commits` that the events belong to, and fills `receipts` for those that won."""
+        commits: Sequence[Commit] = group["commits"]
+        receipts: dict[Commit, Receipt] = group["receipts"]
+        remaining = iter(stored_events)
+        stored = {commit: list(islice(remaining, len(commit.events))) for commit in commits}
+
+        def append(session: Session) -> None:
+            # After a lost connection the commit may have landed. It would then conflict with itself.
+            if not _landed(session, receipts.values()):
+                receipts.clear()
+                receipts.update(self._append(session, stored))
+
+        self._database.write(append)
+
+    def _append(self, session: Session, stored: dict[Commit, list[StoredEvent]]) -> dict[Commit, Receipt]:
+        expected = {commit: commit.expected_versions() for commit in stored}
+        names = list({name for versions in expected.values() for name in versions})
+        tenants = list({event.tenant for commit in stored for event in commit.events})
+        keys = [key for commit in stored for event in commit.events if (key := _idempotency_hash(event))]
+        standing = session.all(_STANDING, names, keys, tenants)
+        versions = {row["id"]: row["sequence"] for row in standing if row["what"] == "stream"}
+        heads = {row["id"]: row for row in standing if row["what"] == "head"}
+
+        changes, receipts = Changes(), {}
+        nonce = os.urandom(6).hex()
+        for commit, wanted in expected.items():
+            if any(versions.get(name, 0) != version for name, version in wanted.items()):
+                continue
+            if commit.condition and not commit.condition(session):
+                continue
+            # One winner per stream and transaction, since a condition cannot see rows that are not written yet.
+            versions.update(dict.fromkeys(wanted, -1))
+            changes.include(commit.changes)
+            entries = [
+                self._enter(*pair, heads, nonce, changes) for pair in zip(commit.events, stored[commit], strict=True)
+            ]
+            receipts[commit] = Receipt(entries, changes)
+        changes.complete(session)
+        session.write(changes)
+        return receipts
+
+    def _enter(self, event: Event, stored: StoredEvent, heads: dict[str, Row], nonce: str, changes: Changes) -> Entry:
+        tenant = event.tenant
+        head = heads.get(tenant) or heads.setdefault(tenant, {"id": tenant, "sequence": 0, "time": 0, "configured": 0})
+        sequence = head["sequence"] = head["sequence"] + 1
+        time = head["time"] = max(head["time"], to_micros(event.timestamp))
+        if isinstance(event, ConfigurationEvent):
+            head["configured"] = sequence
+        changes.put(HEADS, head)
+
+        # The nonce tells our entry from another process's, and from one lost in a restore that had this sequence.
+        id = f"{nonce}-{len(changes.rows[LOG])}-{sequence}"
+        line = sealed(stored, id, source_of(self._ledger_id, tenant), sequence, rfc3339(from_micros(time)))
+        row = {
+            "originator_id": event.originator_id,
+            "originator_version": event.originator_version,
+            "topic": stored.topic,
+            "state": line,
+            "tenant": tenant,
+            "sequence": sequence,
+            "time": time,
+            "idempotency_hash": _idempotency_hash(event),
+        }
+        changes.put(LOG, row | self._projections.audit_columns(event), id)
+        entry = Entry(sequence, time, event, line)
+        self._projections.project(entry, changes)
+        return entry
+
+
+def _idempotency_hash(event: Event) -> str | None:
+    return event.idempotency_hash if type(event) is RunStarted else None
+
+
+def _landed(session: Session, receipts: Iterable[Receipt]) -> bool:
+    entry = next((entry for receipt in receipts for entry in receipt.entries), None)
+    if entry is None:
+        return False
+    rows = session.all("SELECT state FROM events WHERE tenant = ? AND sequence = ?", entry.event.tenant, entry.sequence)
+    return bool(rows) and rows[0]["state"] == entry.line

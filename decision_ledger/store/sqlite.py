@@ -1,0 +1,122 @@
+"""The embedded store."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import orjson
+from eventsourcing.persistence import OperationalError
+from eventsourcing.sqlite import SQLiteAggregateRecorder, SQLiteConnection, SQLiteConnectionPool, SQLiteDatastore
+
+from decision_ledger.store.database import LOCK_WAIT_SECONDS, Database
+from decision_ledger.store.recorder import LOG, LedgerRecorder, Projections
+from decision_ledger.store.tables import Changes, Row, Session, Table
+
+# SQLite's own wait backs off to 100 ms a try, which would lose to a busy process every time. Short waits are repeated.
+_BUSY_SECONDS = 0.02
+
+
+class _Pool(SQLiteConnectionPool):
+    def _create_connection(self) -> SQLiteConnection:
+        connection = sqlite3.connect(self.db_name, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        connection.row_factory = sqlite3.Row
+        for pragma in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON", "cache_size = -16000"):
+            _when_free(connection, f"PRAGMA {pragma}")
+        return SQLiteConnection(connection, max_age=None)
+
+
+def _when_free(connection: sqlite3.Connection | sqlite3.Cursor, sql: str) -> None:
+    deadline = time.monotonic() + LOCK_WAIT_SECONDS
+    while True:
+        try:
+            connection.execute(sql)
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.001)
+
+
+@lru_cache(maxsize=1024)
+def _translated(sql: str) -> str:
+    return sql.replace("= ANY(?)", "IN (SELECT value FROM json_each(?))")
+
+
+@lru_cache
+def _upsert(table: Table) -> str:
+    values = ", ".join(f":{column}" for column in table.columns)
+    return f"INSERT INTO {table.name} ({', '.join(table.columns)}) VALUES ({values}) {table.on_conflict}"
+
+
+class _Session:
+    def __init__(self, cursor: sqlite3.Cursor) -> None:
+        self._cursor = cursor
+
+    def all(self, sql: str, *parameters: Any) -> list[Row]:
+        self.execute(sql, *parameters)
+        return [dict(row) for row in self._cursor.fetchall()]
+
+    def execute(self, sql: str, *parameters: Any) -> None:
+        self._cursor.execute(
+            _translated(sql), [orjson.dumps(p).decode() if isinstance(p, list) else p for p in parameters]
+        )
+
+    def write(self, changes: Changes) -> None:
+        for table, ids in changes.deleted.items():
+            self.execute(f"DELETE FROM {table.name} WHERE id = ANY(?)", list(ids))
+        for table, rows in changes.rows.items():
+            self._cursor.executemany(_upsert(table), rows.values())
+
+
+class SQLiteDatabase(Database):
+    dialect = "sqlite"
+
+    def __init__(self, path: Path) -> None:
+        if not path.exists():
+            path.touch(mode=0o600)  # SQLite gives its journal files the same mode
+        self.datastore = SQLiteDatastore(str(path), originator_id_type="text")
+        self.datastore.pool = _Pool(db_name=str(path), pool_size=10, pool_timeout=LOCK_WAIT_SECONDS)
+
+    def _reading(self) -> AbstractContextManager[Session]:
+        return self._transaction(writes=False)
+
+    def _writing(self) -> AbstractContextManager[Session]:
+        return self._transaction(writes=True)
+
+    @contextmanager
+    def _transaction(self, *, writes: bool) -> Iterator[Session]:
+        try:
+            with self.datastore.get_connection(commit=writes) as connection, connection.cursor() as cursor:
+                try:
+                    # The library's BEGIN is deferred: it would check versions before it held the lock.
+                    _when_free(cursor, "BEGIN IMMEDIATE" if writes else "BEGIN")
+                    if not writes:
+                        _when_free(cursor, "PRAGMA schema_version")  # takes the snapshot
+                    yield _Session(cursor)
+                    connection.commit()
+                finally:
+                    connection.rollback()
+        except sqlite3.DatabaseError as error:
+            # A plain DatabaseError is a damaged file. Its other subclasses are faults in the SQL.
+            if type(error) in (sqlite3.OperationalError, sqlite3.DatabaseError):
+                raise OperationalError(str(error)) from error
+            raise
+
+    def has_table(self, session: Session, name: str) -> bool:
+        return bool(session.all("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?", name))
+
+    def recorder(self, ledger_id: str, projections: Projections) -> LedgerRecorder:
+        return SQLiteRecorder(self, ledger_id, projections)
+
+    def close(self) -> None:
+        self.datastore.close()
+
+
+class SQLiteRecorder(LedgerRecorder, SQLiteAggregateRecorder):
+    def __init__(self, database: SQLiteDatabase, ledger_id: str, projections: Projections) -> None:
+        SQLiteAggregateRecorder.__init__(self, database.datastore, LOG.name)
+        LedgerRecorder.__init__(self, database, ledger_id, projections)

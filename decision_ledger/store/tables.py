@@ -1,0 +1,89 @@
+"""Rows to write, gathered so that a commit sends each table's at once."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+Row = dict[str, Any]
+ColumnType = Literal["text", "bigint", "float8", "boolean", "bytea"]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Table:
+    """A table keyed by a text `id`. A row for an id that exists replaces it, or adds to its `counter`."""
+
+    name: str
+    columns: Mapping[str, ColumnType]
+    counter: str | None = None
+    append_only: bool = False
+
+    @property
+    def on_conflict(self) -> str:
+        if self.append_only:
+            return ""
+        if self.counter:
+            return (
+                f"ON CONFLICT (id) DO UPDATE SET {self.counter} = {self.name}.{self.counter} + excluded.{self.counter}"
+            )
+        return "ON CONFLICT (id) DO UPDATE SET " + ", ".join(f"{c} = excluded.{c}" for c in self.columns if c != "id")
+
+
+class Session(Protocol):
+    """One transaction. SQL is written once, with `?` for a parameter and `= ANY(?)` for a list of text."""
+
+    def all(self, sql: str, *parameters: Any) -> list[Row]: ...
+
+    def execute(self, sql: str, *parameters: Any) -> None: ...
+
+    def write(self, changes: "Changes") -> None: ...
+
+
+def one(session: Session, sql: str, *parameters: Any) -> Row | None:
+    rows = session.all(sql, *parameters)
+    return rows[0] if rows else None
+
+
+class Changes:
+    """The last word on each row. A row that is put and then updated is written once."""
+
+    __slots__ = ("_patches", "deleted", "rows")
+
+    def __init__(self) -> None:
+        self.rows: dict[Table, dict[str, Row]] = defaultdict(dict)
+        self.deleted: dict[Table, set[str]] = defaultdict(set)
+        self._patches: dict[Table, dict[str, Row]] = defaultdict(dict)
+
+    def put(self, table: Table, row: Row, key: str | None = None) -> None:
+        rows, key = self.rows[table], key or row["id"]
+        if table.counter and key in rows:
+            row = {**row, table.counter: row[table.counter] + rows[key][table.counter]}
+        rows[key] = row
+        if table in self.deleted:
+            self.deleted[table].discard(key)
+
+    def update(self, table: Table, id: str, **columns: Any) -> None:
+        if row := self.rows[table].get(id):
+            row.update(columns)
+        else:
+            self._patches[table].setdefault(id, {}).update(columns)
+
+    def delete(self, table: Table, id: str) -> None:
+        self.rows[table].pop(id, None)
+        self.deleted[table].add(id)
+
+    def include(self, other: "Changes") -> None:
+        for table, rows in other.rows.items():
+            for row in rows.values():
+                self.put(table, row)
+        for table, ids in other.deleted.items():
+            for id in ids:
+                self.delete(table, id)
+
+    def complete(self, session: Session) -> None:
+        """Turns updates of stored rows into whole rows. A missing row is passed over, so that a damaged
+        projection never stops the log; `rebuild` restores it."""
+        for table, patches in self._patches.items():
+            for row in session.all(f"SELECT * FROM {table.name} WHERE id = ANY(?)", list(patches)):
+                self.put(table, row | patches[row["id"]])
+        self._patches.clear()
