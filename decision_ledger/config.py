@@ -1,0 +1,122 @@
+"""The operator's configuration: environment variables, `ledger.toml` and the secret key."""
+
+import logging
+import os
+import secrets
+import tempfile
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Field, PositiveInt
+
+from decision_ledger.documents import decoded
+from decision_ledger.domain.errors import Refused
+from decision_ledger.domain.shapes import Shape, unknown
+from decision_ledger.failure import Failure
+
+log = logging.getLogger(__name__)
+
+_SHORTEST_SECRET = 16
+
+
+class BadConfig(Failure):
+    pass
+
+
+class Limits(Shape):
+    request_bytes: PositiveInt = 2**20
+    batch_bytes: PositiveInt = 16 * 2**20
+    batch_runs: PositiveInt = 1000
+    # orjson writes no deeper than 255, and a reply wraps an input in a few more levels.
+    nesting: Annotated[int, Field(ge=8, le=200)] = 64
+    nodes: PositiveInt = 200
+    questions: PositiveInt = 64
+    note_characters: PositiveInt = 2000
+
+
+class EngineOptions(Shape):
+    takeover_seconds: Annotated[float, Field(ge=0.1, le=3600)] = 10
+    tick_seconds: Annotated[float, Field(ge=0.01, le=3600)] = 0.1
+
+
+class _File(Shape):
+    adapters: dict[str, dict[str, Any]] = {}
+    limits: Limits = Limits()
+    engine: EngineOptions = EngineOptions()
+
+
+@dataclass(frozen=True)
+class Config:
+    home: Path
+    database_url: str | None = field(default=None, repr=False)
+    secret_key: str | None = field(default=None, repr=False)
+    adapters: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    limits: Limits = field(default_factory=Limits)
+    engine: EngineOptions = field(default_factory=EngineOptions)
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def load(cls, env: Mapping[str, str] = os.environ) -> Self:
+        home = Path(env.get("LEDGER_HOME") or ".ledger").expanduser().absolute()
+        named = env.get("LEDGER_CONFIG")
+        path = Path(named).expanduser() if named else home / "ledger.toml"
+        file = _read(path) if named or path.exists() else _File()
+        url, secret = env.get("LEDGER_DATABASE_URL") or None, env.get("LEDGER_SECRET_KEY", "").strip() or None
+        if url and not url.startswith(("postgresql://", "postgres://")):
+            raise BadConfig("LEDGER_DATABASE_URL must start with postgresql://. Leave it unset for SQLite.")
+        if secret and len(secret) < _SHORTEST_SECRET:
+            raise BadConfig(f"LEDGER_SECRET_KEY must have at least {_SHORTEST_SECRET} characters.")
+        return cls(home, url, secret, file.adapters, file.limits, file.engine, env)
+
+    def in_home(self, name: str) -> Path:
+        try:
+            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise BadConfig(f"LEDGER_HOME ({self.home}) cannot be created: {error.strerror}.") from None
+        return self.home / name
+
+    def secret(self, *, may_create: bool) -> str:
+        if self.secret_key:
+            return self.secret_key
+        path = self.home / "secret.key"
+        if not path.exists():
+            if not may_create:
+                raise BadConfig(
+                    f"This database already has a secret key. Set LEDGER_SECRET_KEY to it, or restore {path}."
+                )
+            _create_secret(self.in_home(path.name))
+        return path.read_text(encoding="utf-8-sig").strip()
+
+
+def _create_secret(path: Path) -> None:
+    """Whole and durable before it is used, and the first of several processes wins."""
+    with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:  # readable by its owner only
+        draft.write(secrets.token_urlsafe(32) + "\n")
+        draft.flush()
+        os.fsync(draft.fileno())
+        try:
+            os.link(draft.name, path)
+        except FileExistsError:
+            return
+    if os.name == "posix":
+        folder = os.open(path.parent, os.O_RDONLY)
+        os.fsync(folder)
+        os.close(folder)
+
+
+def _read(path: Path) -> _File:
+    try:
+        tables = tomllib.loads(decoded(path.read_bytes()))
+        for name in [name for name, table in tables.items() if isinstance(table, dict)]:
+            # Replicas of different releases share one file during an upgrade.
+            if name not in _File.model_fields:
+                log.warning("%s: [%s] is ignored: %s", path, name, unknown("table", name, _File.model_fields))
+                del tables[name]
+        return _File.read(tables)
+    except OSError as error:
+        raise BadConfig(f"{path} cannot be read: {error.strerror}.") from None
+    except (tomllib.TOMLDecodeError, Refused) as error:
+        raise BadConfig(f"{path}: {error}") from None

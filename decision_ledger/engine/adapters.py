@@ -1,0 +1,32 @@
+"""The operator's models."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+from decision_ledger.config import BadConfig, Config
+from decision_ledger.models import Choice, DecisionModel, ModelError
+from decision_ledger.models.registry import Registry
+
+
+def registry_of(config: Config, models: Mapping[str, DecisionModel] | None = None) -> Registry:
+    try:
+        return Registry(config.adapters, config.env, models)
+    except ValueError as error:
+        raise BadConfig(str(error)) from None
+
+
+class RegisteredAdapters:
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+
+    def why_unavailable(self, adapter: str, question: str, outcomes: list[str]) -> str | None:
+        asked = None
+        with suppress(ValueError):  # a broken question is reported by its own checks
+            asked = Choice(question, outcomes)
+        return self._registry.why_unavailable(adapter, asked)
+
+    def is_calibrated(self, adapter: str) -> bool:
+        try:
+            return self._registry.get(adapter).model.calibrated
+        except ModelError:
+            return False

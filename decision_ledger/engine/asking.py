@@ -1,0 +1,126 @@
+"""Asks models for as long as the gate wants more, within the daily cap."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from decision_ledger.domain import ids
+from decision_ledger.domain.case import Case
+from decision_ledger.domain.decision import Deliberation
+from decision_ledger.domain.gate import gate
+from decision_ledger.domain.graph import Ask, DecisionStep
+from decision_ledger.domain.settings import Settings
+from decision_ledger.domain.values import Attempt, Usage
+from decision_ledger.engine import texts
+from decision_ledger.engine.context import Context
+from decision_ledger.engine.directory import Directory
+from decision_ledger.models import Choice, ChoiceAnswer, ModelError, Option, Result
+from decision_ledger.models.registry import Registry
+from decision_ledger.store.asks import Reservation, Tally
+from decision_ledger.store.private import Vault
+from decision_ledger.store.tables import Changes
+
+QUESTION = "decision"
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """What one call gave: a result, or else a `cause` among the facts that go on its attempt."""
+
+    facts: dict[str, Any]
+    result: Result | None = None
+    retry_after: float | None = None
+
+
+@lru_cache(maxsize=1024)
+def _question(step: DecisionStep) -> Mapping[str, Choice]:
+    options = [Option(outcome.value, outcome.description or None, outcome.examples) for outcome in step.outcomes]
+    return {QUESTION: Choice(step.question, options)}
+
+
+class Asker:
+    def __init__(self, context: Context, directory: Directory, registry: Registry) -> None:
+        self._context, self._directory, self._registry = context, directory, registry
+
+    async def deliberate(
+        self, case: Case, state: Any, vault: Vault | None, changes: Changes, settings: Settings
+    ) -> Deliberation:
+        """A model's failure is an attempt with a cause; only the store can make this raise."""
+        run, step = case.run, case.graph.decision(case.run.node)
+        interrupted = Attempt(adapter=step.primary.adapter, threshold=step.primary.threshold, cause="interrupted")
+        attempts, replies = [interrupted] * (run.attempt - 1), []
+        while isinstance(verdict := gate(step, attempts, paused=settings.paused), Ask):
+            attempt, result = await self._attempt(case, step, verdict, state, changes, settings)
+            if result:
+                replies.append({"attempt": len(attempts), "adapter": attempt.adapter, "reply": result.raw})
+            attempts.append(attempt)
+            if isinstance(gate(step, attempts), Ask):  # the tenant may have paused meanwhile
+                settings = await (await self._directory.current(run.tenant)).settings()
+
+        if vault is None or state is None:
+            return Deliberation(attempts, verdict, None)
+        name = texts.rationale_name(ids.sibling("decision", run.id, run.step_number), in_run=True)
+        rationale_hash = texts.keep_rationale(vault, changes, name, replies, step.policy.retention, self._context.now())
+        saw_input = step.state == "/input" and isinstance(state, dict | list)
+        return Deliberation(
+            attempts, verdict, run.started.input_hash if saw_input else vault.hash(state), rationale_hash
+        )
+
+    async def _attempt(
+        self, case: Case, step: DecisionStep, ask: Ask, state: Any, changes: Changes, settings: Settings
+    ) -> tuple[Attempt, Result | None]:
+        asked: dict[str, Any] = {"adapter": ask.adapter, "threshold": ask.threshold, "fallback": ask.fallback}
+        if ask.threshold and ask.threshold.adapter != ask.adapter:
+            return Attempt(**asked, cause="threshold_mismatch"), None
+        if state is None:
+            return Attempt(**asked, cause="invalid"), None
+
+        cap = settings.daily_cap
+        tally = self.tally(case.run.tenant, ask.adapter, case.graph.workflow, step.id)
+        reservation = None if cap is None else Reservation(tally, cap, step.share_of(cap))
+        reply = await self.call(tally, reservation, state, _question(step), changes)
+        if reply.result:
+            answer = reply.result.answers[QUESTION]
+            if isinstance(answer, ChoiceAnswer):
+                asked |= {"pick": answer.choice, "confidence": answer.certainty, "probabilities": answer.probabilities}
+            else:
+                asked["cause"] = "abstained"
+        return Attempt(**asked, **reply.facts), reply.result
+
+    def tally(self, tenant: str, adapter: str, workflow: str = "", node: str = "") -> Tally:
+        return Tally(tenant, self._context.today(), workflow, node, adapter)
+
+    async def call(
+        self, tally: Tally, reservation: Reservation | None, state: Any, questions: Mapping[str, Any], changes: Changes
+    ) -> Reply:
+        """One call, counted once for each question: first and durably under a cap, else along with `changes`."""
+        try:
+            adapter = self._registry.get(tally.adapter)
+        except ModelError as error:
+            return Reply({"cause": error.cause})
+        model = adapter.model
+        facts: dict[str, Any] = {"provider": model.provider, "model": model.model_id, "calibrated": model.calibrated}
+        if reservation is None:
+            for _ in questions:
+                tally.count(changes)
+        elif not await self._context.store.reserve(reservation):
+            return Reply(facts | {"cause": "cap_exceeded"})
+
+        began = time.perf_counter()
+        try:
+            result = await adapter.ask(state, questions)
+        except ModelError as error:
+            facts |= {"cause": error.cause, "status": error.status, "latency_ms": _ms(time.perf_counter() - began)}
+            return Reply(facts, retry_after=error.retry_after)
+        by, usage = result.attribution, result.usage
+        facts = {"provider": by.provider, "model": by.model, "calibrated": by.calibrated}
+        facts["latency_ms"] = _ms(result.latency)
+        facts["usage"] = usage and Usage(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
+        facts["cost"] = None if result.cost is None else str(result.cost)
+        return Reply(facts, result)
+
+
+def _ms(seconds: float) -> float:
+    return round(seconds * 1000, 2)

@@ -1,0 +1,89 @@
+"""What every part of the engine works with."""
+
+import asyncio
+import logging
+import os
+import time
+import traceback
+from base64 import b32hexencode
+from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, TypeVar
+
+from decision_ledger.config import EngineOptions, Limits
+from decision_ledger.domain.errors import Refused
+from decision_ledger.domain.times import rfc3339
+from decision_ledger.store.database import StoreUnavailable
+from decision_ledger.store.keyring import Keyring
+from decision_ledger.store.private import PrivateStore
+from decision_ledger.store.recorder import Conflict
+from decision_ledger.store.store import Store
+
+log = logging.getLogger("decision_ledger")
+
+T = TypeVar("T")
+Clock = Callable[[], datetime]
+
+_MOST_CONFLICTS = 100
+
+
+def new_id(prefix: str) -> str:
+    """45 bits of time, so that new rows land together in an index, and 55 random ones."""
+    number = (time.time_ns() // 1_000_000) << 55 | int.from_bytes(os.urandom(7)) >> 1
+    return f"{prefix}_{b32hexencode((number << 20).to_bytes(15))[:20].decode().lower()}"
+
+
+def log_failure(what: str, error: BaseException) -> None:
+    """Logs where it happened, but not the message, which could quote private text."""
+    if isinstance(error, StoreUnavailable):
+        log.warning("%s. %s", what, error)
+    else:
+        log.error("%s: %s\n%s", what, type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+
+
+async def until_it_wins(command: Callable[[], Awaitable[T]]) -> T:
+    """Runs a command again each time another commits first. It must load what it needs afresh."""
+    for _ in range(_MOST_CONFLICTS):
+        try:
+            return await command()
+        except Conflict:
+            continue
+    raise Refused("overloaded", "Too many commands are changing this at once. Try again.")
+
+
+@dataclass(frozen=True)
+class Context:
+    store: Store
+    private: PrivateStore
+    keyring: Keyring
+    now: Clock
+    limits: Limits
+    options: EngineOptions
+    _tasks: set[asyncio.Task[Any]] = field(default_factory=set)
+
+    def today(self) -> str:
+        """The day that the cap counts in, which begins at midnight UTC."""
+        return rfc3339(self.now())[:10]
+
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Starts work that outlives its caller."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._finished)
+        return task
+
+    def _finished(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        # An outage is logged once, by the timers, and not for each run that meets it.
+        if not task.cancelled() and (error := task.exception()) and not isinstance(error, Refused | StoreUnavailable):
+            log_failure("A run's work failed", error)
+
+    async def finish(self, patience: float) -> None:
+        """Lets work in progress end. What is cut short is taken over later, like the work of a crashed process."""
+        deadline = time.monotonic() + patience
+        while self._tasks and (left := deadline - time.monotonic()) > 0:
+            await asyncio.wait(self._tasks, timeout=left)
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)

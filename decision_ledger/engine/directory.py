@@ -1,0 +1,132 @@
+"""Tenants' settings, keys and workflows, cached but never stale.
+
+Each request reads one number, the sequence of its tenant's last change of configuration, in a query that it shares
+with all other waiting requests. So a revoked key or a pause holds on every process from the moment it is acknowledged.
+"""
+
+import asyncio
+import hmac
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from decision_ledger.domain import ids
+from decision_ledger.domain.aggregate import Aggregate
+from decision_ledger.domain.errors import Refused, not_found
+from decision_ledger.domain.graph import Graph
+from decision_ledger.domain.key import Key
+from decision_ledger.domain.run import Run
+from decision_ledger.domain.settings import Settings
+from decision_ledger.domain.tenant import Tenant
+from decision_ledger.domain.values import Actor
+from decision_ledger.domain.workflow import Workflow
+from decision_ledger.engine.context import Context
+from decision_ledger.store.store import Store
+
+A = TypeVar("A", bound=Aggregate)
+
+_TOKEN = re.compile(r"dlk_([0-9a-z]{20})_[A-Za-z0-9_-]{43}")
+
+
+class Configuration:
+    """One tenant's configuration, at least as new as the entry at `sequence`."""
+
+    def __init__(self, store: Store, tenant: str, sequence: int) -> None:
+        self.tenant = tenant
+        self.sequence = sequence
+        self._store = store
+        self._loaded: dict[str, asyncio.Future[Any]] = {}
+        self._graphs: dict[tuple[str, int | None, bool], Graph] = {}
+
+    async def settings(self) -> Settings:
+        tenant = await self._find(Tenant, ids.tenant_stream(self.tenant))
+        assert tenant
+        return tenant.settings
+
+    async def key(self, id: str) -> Key | None:
+        return await self._find(Key, id)
+
+    async def graph(self, name: str, version: int | None, *, draft: bool) -> Graph:
+        if graph := self._graphs.get((name, version, draft)):
+            return graph
+        workflow = await self._find(Workflow, ids.workflow_stream(self.tenant, name)) if ids.is_name(name) else None
+        if workflow is None:
+            raise not_found("workflow")
+        graph = workflow.drafted(await self.settings()) if draft else workflow.published(version)
+        return self._graphs.setdefault((name, version, draft), graph)
+
+    async def _find(self, kind: type[A], id: str) -> A | None:
+        """One load serves all who ask meanwhile. Failures and misses are not kept."""
+        if id not in self._loaded:
+            self._loaded[id] = asyncio.ensure_future(self._store.load(lambda app: app.find(kind, id, self.tenant)))
+            self._loaded[id].add_done_callback(self._forget_if_empty(id))
+        found: A | None = await asyncio.shield(self._loaded[id])
+        return found
+
+    def _forget_if_empty(self, id: str) -> Callable[[asyncio.Future[Any]], None]:
+        def forget(load: asyncio.Future[Any]) -> None:
+            if load.cancelled() or load.exception() or load.result() is None:
+                del self._loaded[id]
+
+        return forget
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    key: Key
+    configuration: Configuration
+
+    @property
+    def tenant(self) -> str:
+        return self.key.tenant
+
+    @property
+    def actor(self) -> Actor:
+        return self.key.actor
+
+
+class Directory:
+    def __init__(self, context: Context) -> None:
+        self._store, self._keyring = context.store, context.keyring
+        self._tenants: dict[str, Configuration] = {}
+        self._tenant_of_key: dict[str, str] = {}
+        self._published = lru_cache(maxsize=1024)(self._load_published)
+
+    async def current(self, tenant: str) -> Configuration:
+        sequence = await self._store.configured(tenant)
+        if sequence is None:
+            raise not_found("tenant")
+        known = self._tenants.get(tenant)
+        if known is None or known.sequence != sequence:
+            known = self._tenants[tenant] = Configuration(self._store, tenant, sequence)
+        return known
+
+    async def authenticate(self, token: str) -> Caller:
+        if match := _TOKEN.fullmatch(token):
+            id = f"key_{match[1]}"
+            if id not in self._tenant_of_key and (first := await self._store.load(lambda app: app.find(Key, id))):
+                self._tenant_of_key[id] = first.tenant
+            if tenant := self._tenant_of_key.get(id):
+                configuration = await self.current(tenant)
+                key = await configuration.key(id)
+                if (
+                    key
+                    and not key.revoked
+                    and hmac.compare_digest(key.key_hash, self._keyring.digest("api-key", token))
+                ):
+                    return Caller(key, configuration)
+        raise Refused("unauthorized", "This key is not valid, or has been revoked.")
+
+    def graph_of(self, run: Run) -> Graph:
+        """Blocks. A run keeps its version, and a draft run its document."""
+        started = run.started
+        if started.document is not None:
+            return Graph.of(started.workflow, None, started.document)
+        return self._published(run.tenant, started.workflow, started.workflow_version)
+
+    def _load_published(self, tenant: str, name: str, version: int | None) -> Graph:
+        workflow = self._store.application.find(Workflow, ids.workflow_stream(tenant, name))
+        assert workflow, "a run names only a version that was published before it"
+        return workflow.published(version)

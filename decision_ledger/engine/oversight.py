@@ -1,0 +1,154 @@
+"""What people do about decisions: answer, override, review, and read the private text."""
+
+import hmac
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from decision_ledger.documents import check_value
+from decision_ledger.domain import events as ev
+from decision_ledger.domain import ids
+from decision_ledger.domain.aggregate import Act, Remark
+from decision_ledger.domain.decision import Decision, check_outcome
+from decision_ledger.domain.errors import Refused, invalid, not_found
+from decision_ledger.domain.override import Override
+from decision_ledger.engine import texts
+from decision_ledger.engine.context import Context, new_id, until_it_wins
+from decision_ledger.engine.directory import Caller
+from decision_ledger.engine.runs import OpenCase, Runs
+from decision_ledger.projections.inspector import note_name
+from decision_ledger.projections.paging import View
+from decision_ledger.store.private import Vault
+from decision_ledger.store.recorder import Commit
+from decision_ledger.store.tables import Changes
+
+_RECORDED_REFUSALS = ("bad_state", "invalid_outcome", "override_disabled", "precondition_failed")
+
+
+@dataclass(frozen=True, slots=True)
+class _Note:
+    text: str | None
+
+    def add(self, vault: Vault | None, changes: Changes, act: Act, command: Callable[[str | None], object]) -> None:
+        """Runs a command with the note's hash, and stores the note under the event that holds it."""
+        command(vault.hash(self.text) if vault and self.text else None)
+        for event in act.events:
+            if vault and getattr(event, "note_hash", None):
+                vault.put(changes, note_name(event.originator_id, event.originator_version), self.text)
+
+
+class Oversight:
+    def __init__(self, context: Context, runs: Runs) -> None:
+        self._context, self._store, self._runs = context, context.store, runs
+
+    async def answer(self, caller: Caller, id: str, answer: Literal["approve", "reject"], note: str | None) -> None:
+        noted, about = self._note(note), {}
+
+        def command(opened: OpenCase, act: Act) -> None:
+            case = opened.case
+            assert case.escalation
+            about.update(case.escalation.about)
+            give = case.approve if answer == "approve" else case.reject
+            noted.add(opened.vault, opened.commit.changes, act, lambda note_hash: give(act, note_hash))
+
+        try:
+            await self._runs.change(caller.tenant, "escalation", id, caller.actor, command)
+        except Refused as refusal:
+            if refusal.code in _RECORDED_REFUSALS:
+                await self._remark(caller, ev.EscalationRefused, **about, answer=answer, code=refusal.code)
+            raise
+
+    async def override(
+        self, caller: Caller, id: str, outcome: str, note: str | None, seen_revisions: Collection[int] | None = None
+    ) -> None:
+        noted, enabled = self._note(note), (await caller.configuration.settings()).override
+        decision, _ = await self._decision(caller, id)
+
+        def command(opened: OpenCase, act: Act) -> None:
+            def override(note_hash: str | None) -> None:
+                opened.case.override(act, outcome, note_hash, enabled=enabled, seen_revisions=seen_revisions)
+
+            noted.add(opened.vault, opened.commit.changes, act, override)
+
+        try:
+            await self._runs.change(caller.tenant, "decision", id, caller.actor, command)
+        except Refused as refusal:
+            if refusal.code in _RECORDED_REFUSALS:
+                Override.refused(act := self._act(caller), new_id("ovr"), decision, refusal.code)
+                await self._store.commit(Commit(act.events))
+            raise
+
+    async def review(self, caller: Caller, id: str, outcome: str, note: str | None) -> None:
+        noted = self._note(note)
+
+        async def review() -> None:
+            decision, vault = await self._decision(caller, id)
+            opened = await self._runs.open(caller.tenant, "decision", id)
+            check_outcome(outcome, opened.case.graph.decision(decision.made.node or "").values)
+            commit = Commit((act := self._act(caller)).events)
+            noted.add(vault, commit.changes, act, lambda note_hash: decision.review(act, outcome, note_hash))
+            await self._store.commit(commit)
+
+        await until_it_wins(review)
+
+    # A read is on record before its text is given out.
+
+    async def input(self, caller: Caller, id: str) -> View:
+        decision, _ = await self._decision(caller, id)
+        opened = await self._runs.open(caller.tenant, "decision", id) if decision.made.run_id else None
+        if opened is None or opened.texts.input is None:
+            raise Refused("gone", "The input is kept only while its run is live. Its hash remains: use check-input.")
+        await self._remark(caller, ev.DecisionDisclosed, **decision.about, text="input")
+        case, live = opened.case, opened.texts
+        state = live.state(case.run, case.graph.decision(decision.made.node or "").state)
+        # A pointer that takes in `steps` may find more now than the model saw then.
+        as_seen = opened.vault is not None and opened.vault.hash(state) == decision.made.state_hash
+        return {"input": live.input, "steps": live.steps(case.run), "state": state if as_seen else None}
+
+    async def rationale(self, caller: Caller, id: str) -> View:
+        decision, vault = await self._decision(caller, id)
+        made, now = decision.made, self._context.now()
+        name = texts.rationale_name(id, in_run=made.run_id is not None)
+        found = await self._store.read(lambda session: vault.read(session, [name], now)) if vault else {}
+        if name not in found:
+            raise Refused("gone", f"There is no rationale: {_why_no_rationale(made, vault)}.")
+        await self._remark(caller, ev.DecisionDisclosed, **decision.about, text="rationale")
+        return {"rationale": found[name], "rationale_hash": made.rationale_hash}
+
+    async def check_input(self, caller: Caller, id: str, candidate: Any) -> bool:
+        check_value("/input", candidate, self._context.limits.nesting)
+        decision, vault = await self._decision(caller, id)
+        if vault is None:
+            raise Refused("gone", "This decision's salt has been erased, so its hash can no longer be checked.")
+        await self._remark(caller, ev.DecisionDisclosed, **decision.about, text="input_check")
+        return hmac.compare_digest(vault.hash(candidate), decision.made.input_hash)
+
+    async def _decision(self, caller: Caller, id: str) -> tuple[Decision, Vault | None]:
+        decision = await self._store.load(lambda app: app.find(Decision, ids.checked("decision", id), caller.tenant))
+        if decision is None:
+            raise not_found("decision")
+        return decision, await self._store.read(lambda session: self._context.private.open(session, id))
+
+    async def _remark(self, caller: Caller, event: type[ev.Event], **fields: Any) -> None:
+        act = self._act(caller)
+        act.record(Remark.blank(new_id("remark"), caller.tenant), event, **fields)
+        await self._store.commit(Commit(act.events))
+
+    def _act(self, caller: Caller) -> Act:
+        return Act(self._context.now(), caller.actor)
+
+    def _note(self, text: str | None) -> _Note:
+        longest = self._context.limits.note_characters
+        if text and len(text) > longest:
+            raise invalid("/note", f"has {len(text)} characters; the most is {longest}")
+        return _Note(text)
+
+
+def _why_no_rationale(made: ev.DecisionMade, vault: Vault | None) -> str:
+    if made.rationale_hash is None:
+        return "no model replied"
+    if vault is None:
+        return "it has been erased"
+    if made.policy and made.policy.retention == "hash_only":
+        return "only its hash was kept (hash_only)"
+    return "its retention period has ended"

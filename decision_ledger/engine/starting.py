@@ -1,0 +1,157 @@
+"""Starts runs, once for each idempotency key."""
+
+import asyncio
+import hmac
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from decision_ledger.documents import check_value
+from decision_ledger.domain.aggregate import Act
+from decision_ledger.domain.case import Case
+from decision_ledger.domain.errors import Refused, invalid
+from decision_ledger.domain.graph import DecisionStep
+from decision_ledger.domain.run import Run
+from decision_ledger.domain.shapes import Shape, Text
+from decision_ledger.engine.context import Context, new_id, until_it_wins
+from decision_ledger.engine.directory import Caller, Directory
+from decision_ledger.engine.runs import OpenCase, Runs
+from decision_ledger.engine.texts import INPUT, LiveTexts
+from decision_ledger.projections import run_trace
+from decision_ledger.projections.paging import View
+from decision_ledger.store.database import StoreUnavailable
+from decision_ledger.store.private import Vault
+from decision_ledger.store.recorder import Commit
+
+LONGEST_KEY = 255
+# Enough to fill a group commit, and few enough that no ask spends its deadline queueing behind its own batch.
+_BATCH_AT_ONCE = 128
+
+
+class StartRun(Shape):
+    workflow: Text
+    input: Any
+    subject: Annotated[Text, Field(min_length=1, max_length=1000)] | None = None
+    workflow_version: Annotated[int, Field(ge=1, le=2**31)] | None = None
+    draft: bool = False
+
+
+class BatchedRun(StartRun):
+    idempotency_key: Annotated[Text, Field(min_length=1, max_length=LONGEST_KEY)] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Started:
+    run: View
+    repeated: bool = False
+
+
+class Starter:
+    def __init__(self, context: Context, directory: Directory, runs: Runs) -> None:
+        self._context, self._store, self._directory, self._runs = context, context.store, directory, runs
+        self._under_way: dict[str, asyncio.Task[Started]] = {}
+
+    async def start(self, caller: Caller, request: StartRun, key: str | None = None, *, wait: bool = True) -> Started:
+        """Returns once the run waits or ends or, without `wait`, once it is durable. It outlives its caller."""
+        self._check(caller, request)
+        if key is None:
+            return await asyncio.shield(self._context.spawn(self._start(caller, request, None, wait)))
+
+        key_hash = self._context.keyring.digest("idempotency", caller.tenant, key)
+        while (first := self._under_way.get(key_hash)) and not first.done():
+            await asyncio.wait([first])  # so that requests which overlap make one ask
+
+        async def once() -> Started:
+            if id := await self._store.run_with(key_hash):
+                return await self._repeat(caller, request, id, wait)
+            return await self._start(caller, request, key_hash, wait)
+
+        task = self._under_way[key_hash] = self._context.spawn(until_it_wins(once))
+        task.add_done_callback(lambda _: self._under_way.get(key_hash) is task and self._under_way.pop(key_hash))
+        return await asyncio.shield(task)
+
+    async def start_batch(self, caller: Caller, items: Sequence[Any]) -> list[Started | Exception]:
+        """One result for each item, in order. An item that fails stops no other."""
+        results: dict[int, Started | Exception] = {}
+        waiting = iter(enumerate(items))
+        outage: StoreUnavailable | None = None
+
+        async def work(caller: Caller) -> None:
+            nonlocal outage
+            for index, item in waiting:
+                try:
+                    request = BatchedRun.read(item)
+                    if index >= _BATCH_AT_ONCE and not outage:  # the tenant may have paused since the batch began
+                        caller = Caller(caller.key, await self._directory.current(caller.tenant))
+                    results[index] = outage or await self.start(caller, request, request.idempotency_key)
+                except StoreUnavailable as error:
+                    results[index] = outage = error
+                except Exception as error:
+                    results[index] = error
+
+        workers = [self._context.spawn(work(caller)) for _ in range(min(len(items), _BATCH_AT_ONCE))]
+        await asyncio.shield(asyncio.gather(*workers))
+        if outage and not any(isinstance(result, Started) for result in results.values()):
+            raise outage
+        return [results[index] for index in range(len(items))]
+
+    def _check(self, caller: Caller, request: StartRun) -> None:
+        if request.draft and caller.key.role != "admin":
+            raise Refused("forbidden", "Only an admin can run a draft.")
+        if request.draft and request.workflow_version is not None:
+            raise invalid("/workflow_version", "a draft has no version")
+        if request.input is None:
+            raise invalid("/input", "must not be null")
+        check_value("/input", request.input, self._context.limits.nesting)
+
+    async def _start(self, caller: Caller, request: StartRun, key_hash: str | None, wait: bool) -> Started:
+        context, configuration = self._context, caller.configuration
+        graph = await configuration.graph(request.workflow, request.workflow_version, draft=request.draft)
+        id, act = new_id("run"), Act(context.now(), caller.actor)
+        commit = Commit(act.events)
+        vault = context.private.create(commit.changes, id, caller.tenant, request.subject)
+        hashes = {"input_hash": vault.hash(request.input)}
+        if key_hash:
+            hashes |= {"idempotency_hash": key_hash, "request_hash": _fingerprint(vault, request, hashes["input_hash"])}
+        case = Case.start(act, id, caller.tenant, graph, context.options.takeover_seconds, **hashes)
+        opened = OpenCase(case, vault, LiveTexts({INPUT: request.input}), commit=commit)
+
+        step = case.step
+        pointer = step.state if isinstance(step, DecisionStep) else ""
+        if pointer.startswith("/input/") and opened.texts.state(case.run, pointer) is None:
+            raise invalid("/input", f"has nothing at {pointer}, which step '{step.id}' shows to the model")
+
+        # A caller who waits has been promised nothing yet, so the first ask needs no commit of its own.
+        decided = await self._runs.decide(opened, await configuration.settings()) if wait and case.is_asking else None
+        if not case.run.ended:
+            vault.put(commit.changes, INPUT, request.input)
+        receipt = await self._runs.save(opened, decided or Act(act.time))
+        if case.is_asking:
+            advancing = self._runs.advance(opened)
+            if wait:
+                await advancing
+                return Started(await self._view(caller, id))
+        return Started(run_trace.as_committed(receipt, id))
+
+    async def _repeat(self, caller: Caller, request: StartRun, id: str, wait: bool) -> Started:
+        run = await self._store.load(lambda app: app.find(Run, id))
+        assert run
+        # Once the salt is erased there is nothing to compare with.
+        if vault := await self._store.read(lambda session: self._context.private.open(session, id)):
+            fingerprint = _fingerprint(vault, request, vault.hash(request.input))
+            if not hmac.compare_digest(fingerprint, run.started.request_hash or ""):
+                raise Refused("idempotency_mismatch", "This idempotency key was used with a different request.")
+        if wait and (advancing := self._runs.advancing(id)):
+            await asyncio.wait([advancing])
+        return Started(await self._view(caller, id), repeated=True)
+
+    async def _view(self, caller: Caller, id: str) -> View:
+        view = await self._store.read(lambda session: run_trace.get(session, caller.tenant, id))
+        assert view, "a run and its row commit together"
+        return view
+
+
+def _fingerprint(vault: Vault, request: StartRun, input_hash: str) -> str:
+    return vault.hash([request.workflow, request.workflow_version, request.draft, request.subject, input_hash])

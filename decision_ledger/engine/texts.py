@@ -1,0 +1,72 @@
+"""Which private texts a run has, what they are called, and how long they are kept."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+import orjson
+from jsonpointer import EndOfList, resolve_pointer
+
+from decision_ledger.domain.run import Run
+from decision_ledger.domain.words import Retention
+from decision_ledger.store.private import Vault
+from decision_ledger.store.tables import Changes, Session
+
+INPUT = "input"
+
+_KEPT_FOR: Mapping[Retention, timedelta] = {"full_400d": timedelta(days=400), "days_30": timedelta(days=30)}
+
+
+def output_name(task_id: str) -> str:
+    return f"output/{task_id.rpartition('_')[2]}"
+
+
+def rationale_name(decision_id: str, *, in_run: bool) -> str:
+    """Questions that were asked together, outside a run, share one reply."""
+    return f"rationale/{decision_id.rpartition('_')[2]}" if in_run else "rationale"
+
+
+def live_names(run: Run) -> list[str]:
+    """The texts that are kept only while the run is live."""
+    return [INPUT, *map(output_name, run.outputs.values())]
+
+
+def keep_rationale(
+    vault: Vault, changes: Changes, name: str, replies: list[dict[str, Any]], retention: Retention, now: datetime
+) -> str | None:
+    """Returns the hash, which the event keeps for good."""
+    if not replies:
+        return None
+    text = orjson.dumps(replies)
+    if retention in _KEPT_FOR:
+        vault.put(changes, name, orjson.Fragment(text), now + _KEPT_FOR[retention])
+    return vault.hash_bytes(text)
+
+
+@dataclass(frozen=True, slots=True)
+class LiveTexts:
+    """A live run's input and task outputs, by their names in its vault."""
+
+    by_name: dict[str, Any]
+
+    @classmethod
+    def read(cls, session: Session, vault: Vault | None, run: Run) -> "LiveTexts":
+        return cls(vault.read(session, live_names(run)) if vault else {})
+
+    @property
+    def input(self) -> Any:
+        return self.by_name.get(INPUT)
+
+    def steps(self, run: Run) -> dict[str, Any]:
+        outputs = {node: self.by_name.get(output_name(task_id)) for node, task_id in run.outputs.items()}
+        return {node: {"outcome": outcome, "output": outputs.get(node)} for node, outcome in run.outcomes.items()}
+
+    def state(self, run: Run, pointer: str) -> Any:
+        """What the model sees, or None if the pointer finds nothing. Models take text, objects and arrays."""
+        found = self.input
+        if pointer != "/input":
+            found = resolve_pointer({"input": self.input, "steps": self.steps(run)}, pointer, None)
+        if isinstance(found, int | float):
+            return orjson.dumps(found).decode()
+        return None if isinstance(found, EndOfList) else found

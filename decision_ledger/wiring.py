@@ -1,0 +1,116 @@
+"""The one place where the parts are put together."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from psycopg import ProgrammingError
+
+from decision_ledger.config import BadConfig, Config
+from decision_ledger.engine.adapters import RegisteredAdapters, registry_of
+from decision_ledger.engine.administration import Administration
+from decision_ledger.engine.asking import Asker
+from decision_ledger.engine.context import Clock, Context
+from decision_ledger.engine.directory import Directory
+from decision_ledger.engine.oversight import Oversight
+from decision_ledger.engine.runs import Runs
+from decision_ledger.engine.starting import Starter
+from decision_ledger.engine.tasks import Tasks
+from decision_ledger.engine.timers import Timers
+from decision_ledger.models import DecisionModel
+from decision_ledger.models.registry import Registry
+from decision_ledger.projections import AllProjections
+from decision_ledger.store import migrations
+from decision_ledger.store.application import LedgerApplication
+from decision_ledger.store.database import Database
+from decision_ledger.store.keyring import Keyring
+from decision_ledger.store.postgres import PostgresDatabase
+from decision_ledger.store.private import PrivateStore
+from decision_ledger.store.sqlite import SQLiteDatabase
+from decision_ledger.store.store import Store
+
+_SHUTDOWN_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Ledger:
+    context: Context
+    registry: Registry
+    directory: Directory
+    administration: Administration
+    starter: Starter
+    runs: Runs
+    tasks: Tasks
+    oversight: Oversight
+    timers: Timers
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
+
+
+@contextmanager
+def open_database(config: Config) -> Iterator[Database]:
+    database: Database
+    try:
+        database = (
+            PostgresDatabase(config.database_url)
+            if config.database_url
+            else SQLiteDatabase(config.in_home("ledger.sqlite3"))
+        )
+    except ProgrammingError:  # its message would quote the URL, password and all
+        raise BadConfig("LEDGER_DATABASE_URL is not a valid PostgreSQL URL.") from None
+    try:
+        yield database
+    finally:
+        database.close()
+
+
+def log_to_stderr() -> None:
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("decision_ledger").setLevel(logging.INFO)
+    # psycopg's warnings repeat what a failed call reports, and could quote a statement's values.
+    for name in ("psycopg", "psycopg.pool"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+
+
+@asynccontextmanager
+async def open_ledger(
+    config: Config, *, clock: Clock = _now, models: Mapping[str, DecisionModel] | None = None, timers: bool = False
+) -> AsyncIterator[Ledger]:
+    """Migrates the database, checks the secret key, and gives the service's parts, ready for use."""
+    registry = registry_of(config, models)
+    with open_database(config) as database:
+        migrations.migrate(database)
+        keyring = Keyring(config.secret(may_create=not migrations.has_identity(database)))
+        recorder = database.recorder(migrations.identity(database, keyring), AllProjections())
+        store = Store(database, LedgerApplication(recorder))
+
+        context = Context(store, PrivateStore(keyring), keyring, clock, config.limits, config.engine)
+        directory = Directory(context)
+        runs = Runs(context, directory, Asker(context, directory, registry))
+        ledger = Ledger(
+            context,
+            registry,
+            directory,
+            Administration(context, RegisteredAdapters(registry)),
+            Starter(context, directory, runs),
+            runs,
+            Tasks(context, runs),
+            Oversight(context, runs),
+            Timers(context, runs),
+        )
+        ticking = asyncio.create_task(ledger.timers.run_forever()) if timers else None
+        try:
+            yield ledger
+        finally:
+            if ticking:
+                ticking.cancel()
+                with suppress(asyncio.CancelledError):
+                    await ticking
+            await context.finish(_SHUTDOWN_SECONDS)
+            await registry.aclose()
+            await store.close()
