@@ -1,0 +1,70 @@
+"""The FastAPI application."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from starlette.exceptions import HTTPException
+
+from decision_ledger.api import audit, decisions, escalations, keys, runs, settings, tasks, workflows
+from decision_ledger.api.problems import problem_reply, reply
+from decision_ledger.api.routing import Access
+from decision_ledger.store.database import StoreUnavailable
+from decision_ledger.wiring import Ledger
+
+_RESOURCES = (runs, tasks, decisions, escalations, workflows, audit, settings, keys)
+
+
+def create_app(open_ledger: Callable[[], AbstractAsyncContextManager[Ledger]]) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Ledger]]:
+        async with open_ledger() as ledger:
+            yield {"ledger": ledger}
+
+    app = _Api(
+        title="Decision Ledger",
+        version=version("decision-ledger-service"),
+        lifespan=lifespan,
+        redoc_url=None,
+        exception_handlers={HTTPException: _problem, StoreUnavailable: _problem},
+        generate_unique_id_function=lambda route: route.name,
+        # FastAPI's own telemetry would record request bodies and exception messages, which hold private text.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "operation_spans": False},
+    )
+    for resource in _RESOURCES:
+        app.router.routes += resource.routes.routes
+    app.get("/healthz", tags=["Health"])(is_alive)
+    app.get("/readyz", tags=["Health"])(is_ready)
+    return app
+
+
+async def is_alive() -> Response:
+    """The process answers."""
+    return reply({"status": "ok"})
+
+
+async def is_ready(request: Request) -> Response:
+    """The database answers too."""
+    ledger: Ledger = request.state.ledger
+    await ledger.context.store.configured("")
+    return reply({"status": "ok"})
+
+
+async def _problem(_: Request, error: Exception) -> Response:
+    return problem_reply(error)
+
+
+class _Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """Adds what `LedgerRoute` enforces out of FastAPI's sight."""
+        document = super().openapi()
+        document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        for resource in _RESOURCES:
+            for route in resource.routes.routes:
+                for method in route.methods:
+                    access = getattr(route.endpoint, "access", Access())
+                    operation = document["paths"][route.path][method.lower()]
+                    operation |= {"security": [{"key": []}], "x-roles": [*access.roles, "admin"]}
+        return document

@@ -1,0 +1,84 @@
+"""JSON replies, and errors as RFC 9457 problem details."""
+
+from http import HTTPStatus
+from typing import Any
+
+import orjson
+from fastapi import Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+
+from decision_ledger.domain.errors import Refused
+from decision_ledger.domain.shapes import misshapen
+from decision_ledger.engine.context import log_failure
+from decision_ledger.store.database import StoreUnavailable
+
+# Any other code is something wrong with what was sent: 422.
+_STATUS = {
+    "unauthorized": 401,
+    "forbidden": 403,
+    "override_disabled": 403,
+    "not_found": 404,
+    "method_not_allowed": 405,
+    "bad_state": 409,
+    "gone": 410,
+    "precondition_failed": 412,
+    "too_large": 413,
+    "unsupported_encoding": 415,
+    "internal": 500,
+    "overloaded": 503,
+    "store_unavailable": 503,
+}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
+
+def reply(
+    content: Any, status: int = 200, headers: dict[str, str] | None = None, media_type: str = "application/json"
+) -> Response:
+    """Skips FastAPI's encoder and response validation, which cost more than the rest of a request."""
+    body = orjson.dumps(content, default=BaseModel.model_dump)
+    return Response(body, status, {"Cache-Control": "no-store", **(headers or {})}, media_type)
+
+
+def _refusal(error: Exception) -> Refused:
+    match error:
+        case Refused():
+            return error
+        case RequestValidationError():
+            return misshapen({**each, "loc": each["loc"][1:]} for each in error.errors())
+        case HTTPException(status_code=404):
+            return Refused("not_found", "There is no such route. The routes are listed at /docs.")
+        case HTTPException(status_code=405):
+            return Refused("method_not_allowed", "This route does not take that method.")
+        case StoreUnavailable():
+            return Refused(
+                "store_unavailable", "The database is unavailable. Try again, with the same idempotency key."
+            )
+        case _:
+            log_failure("A request failed", error)
+            return Refused("internal", "The service failed. Its log says where.")
+
+
+def problem_of(error: Exception) -> dict[str, Any]:
+    refusal = _refusal(error)
+    status = _STATUS.get(refusal.code, 422)
+    title = HTTPStatus(status).phrase
+    return {
+        "type": "about:blank",
+        "title": title,
+        "status": status,
+        "code": refusal.code,
+        "detail": refusal.detail,
+        **refusal.facts,
+    }
+
+
+def headers_for(status: int) -> dict[str, str]:
+    return _HEADERS.get(status, {})
+
+
+def problem_reply(error: Exception) -> Response:
+    problem = problem_of(error)
+    headers = {**headers_for(problem["status"]), **(getattr(error, "headers", None) or {})}
+    return reply(problem, problem["status"], headers, "application/problem+json")

@@ -1,0 +1,46 @@
+"""Query parameters that lists share."""
+
+import re
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from decision_ledger.domain.shapes import Text
+from decision_ledger.projections.paging import Window
+
+# A `+` that was not escaped arrives as a space.
+_SPACED_OFFSET = re.compile(r"(?<=:[0-9]{2})((?:\.[0-9]+)?) (?=[0-9]{2}:?[0-9]{2}$)")
+
+
+def _in_utc(given: Any) -> datetime:
+    try:
+        time = datetime.fromisoformat(_SPACED_OFFSET.sub(r"\1+", given).upper())
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise ValueError("must be a date or a time, such as 2026-01-31 or 2026-01-31T09:30:00Z") from None
+
+
+Time = Annotated[datetime, BeforeValidator(_in_utc)]
+Filter = Annotated[Text, Field(min_length=1, max_length=1000)] | None
+Limit = Annotated[int, Field(ge=1, le=1000)]
+
+
+class PageQuery(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    limit: Limit = 100
+    cursor: Annotated[str, Field(pattern="^[0-9]{1,18}$", description="The `next` of the page before")] | None = None
+
+    @property
+    def window(self) -> Window:
+        period = {name: getattr(self, name, None) for name in ("since", "until")}
+        return Window(self.limit, None if self.cursor is None else int(self.cursor), **period)
+
+    def filters(self, *, but: str = "") -> dict[str, Any]:
+        return self.model_dump(exclude={"limit", "cursor", "since", "until", but})
+
+
+class PeriodQuery(PageQuery):
+    since: Time | None = None
+    until: Time | None = None

@@ -1,0 +1,39 @@
+"""Adds private text to a view, for callers whose role may read it. Projections hold none."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from decision_ledger.projections.paging import View
+from decision_ledger.store.private import PrivateStore
+from decision_ledger.store.tables import Session
+
+_NESTED = ("items", "run", "decisions", "decision", "escalation", "overrides", "reviews", "refusals")
+
+
+def _parts(view: Any) -> Iterator[View]:
+    if isinstance(view, list):
+        for item in view:
+            yield from _parts(item)
+    elif view:
+        yield view
+        for name in _NESTED:
+            if name in view:
+                yield from _parts(view[name])
+
+
+def with_names(private: PrivateStore, session: Session, view: View) -> View:
+    """Gives each actor the name on their key."""
+    actors = [part["actor"] for part in _parts(view) if part.get("actor")]
+    names = private.names(session, (actor["id"] for actor in actors))
+    for actor in actors:
+        actor["name"] = names.get(actor["id"])
+    return view
+
+
+def with_notes(private: PrivateStore, session: Session, inspected: View) -> View:
+    noted = [part for part in _parts(inspected) if part.get("note")]
+    vault = private.open(session, inspected["id"]) if noted else None
+    notes = vault.read(session, (part["note"] for part in noted)) if vault else {}
+    for part in noted:
+        part["note"] = notes.get(part["note"])
+    return inspected

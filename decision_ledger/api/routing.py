@@ -1,0 +1,203 @@
+"""What happens before every handler: who is calling, whether they may, and reading what they sent."""
+
+import re
+from collections.abc import Callable, Collection, Coroutine
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from fastapi import APIRouter, Request, Response
+from fastapi.routing import APIRoute
+from pydantic import BaseModel
+from starlette.requests import ClientDisconnect
+
+from decision_ledger.api.problems import problem_reply
+from decision_ledger.api.revealing import with_names
+from decision_ledger.documents import decoded, from_json, from_yaml
+from decision_ledger.domain import ids
+from decision_ledger.domain.errors import Refused, invalid, not_found
+from decision_ledger.domain.shapes import unknown
+from decision_ledger.domain.words import Role
+from decision_ledger.engine.directory import Caller
+from decision_ledger.projections.paging import View
+from decision_ledger.store.tables import Session
+from decision_ledger.wiring import Ledger
+
+T = TypeVar("T")
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+
+_REVISION = re.compile(r'(?:W/)?"?([0-9]{1,9})"?')
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    roles: Collection[Role] = ()
+    batch: bool = False
+    yaml: bool = False
+
+
+def allow(*roles: Role, batch: bool = False, yaml: bool = False) -> Callable[[Handler], Handler]:
+    """Opens a route to roles besides admin. `batch` gives it the larger size limit, and `yaml` lets it take YAML."""
+
+    def mark(handler: Handler) -> Handler:
+        handler.access = Access(roles, batch, yaml)  # type: ignore[attr-defined]
+        return handler
+
+    return mark
+
+
+class Call(Request):
+    """A request whose caller is known and whose body has been read."""
+
+    ledger: Ledger
+    caller: Caller
+    parsed: Any = None
+
+    @property
+    def tenant(self) -> str:
+        return self.caller.tenant
+
+    async def json(self) -> Any:
+        return self.parsed
+
+    async def read(self, query: Callable[[Session], T]) -> T:
+        return await self.ledger.context.store.read(query)
+
+    async def show(self, query: Callable[[Session], View | None]) -> View | None:
+        """Reads a view and, for a person, adds people's names to it."""
+
+        def read(session: Session) -> View | None:
+            view = query(session)
+            is_person = self.caller.actor.kind == "person"
+            return with_names(self.ledger.context.private, session, view) if view and is_person else view
+
+        return await self.read(read)
+
+    async def find(self, kind: str, id: str, query: Callable[[Session, str, str], View | None]) -> View:
+        """Looks up a run, decision, escalation or key. Another tenant's is not found."""
+        ids.checked(kind, id)
+        found = await self.show(lambda session: query(session, self.tenant, id))
+        if found is None:
+            raise not_found(kind)
+        return found
+
+    def subject_hash(self, subject: str | None) -> str | None:
+        return subject and self.ledger.context.private.subject_hash(self.tenant, subject)
+
+
+def revisions_in(if_match: str | None) -> Collection[int] | None:
+    """The revisions that an `If-Match` header accepts; None if it accepts all."""
+    if if_match is None:
+        return None
+    if if_match.strip() == "*":
+        return range(1, 2**63)
+    return {int(tag[1]) for part in if_match.split(",") if (tag := _REVISION.fullmatch(part.strip()))}
+
+
+def etag(revision: int) -> dict[str, str]:
+    return {"ETag": f'"{revision}"'}
+
+
+class LedgerRoute(APIRoute):
+    """A route that is closed to all but admins until `allow` opens it."""
+
+    def render_error(self, error: Exception) -> Response:
+        return problem_reply(error)
+
+    async def body_of(self, call: Call, most: int) -> bytes:
+        if call.headers.get("content-encoding", "identity").lower() != "identity":
+            raise Refused("unsupported_encoding", "Send the body uncompressed.")
+        return await read_body(call, most)
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+        access: Access = getattr(self.endpoint, "access", Access())
+        parameters = self._query_parameters()
+
+        async def guarded(request: Request) -> Response:
+            call = Call(request.scope, request.receive)
+            call.ledger = request.state.ledger
+            try:
+                call.caller = await call.ledger.directory.authenticate(_token(call))
+                _check_role(call.caller.key.role, access.roles)
+                _check_query(call, parameters)
+                if self.body_field:
+                    limits = call.ledger.context.limits
+                    _take_body(
+                        call,
+                        await self.body_of(call, limits.batch_bytes if access.batch else limits.request_bytes),
+                        access,
+                    )
+                return await handle(call)
+            except ClientDisconnect:
+                return Response(status_code=400)
+            except Exception as error:
+                return self.render_error(error)
+
+        return guarded
+
+    def _query_parameters(self) -> list[str]:
+        names: list[str] = []
+        for field in self.dependant.query_params:
+            model = field.field_info.annotation
+            names += model.model_fields if isinstance(model, type) and issubclass(model, BaseModel) else [field.alias]
+        return names
+
+
+def router(tag: str, route_class: type[LedgerRoute] = LedgerRoute) -> APIRouter:
+    problem = {
+        "description": "A problem detail",
+        "content": {"application/problem+json": {"schema": {"$ref": "#/components/schemas/Problem"}}},
+    }
+    return APIRouter(
+        prefix="/v1",
+        tags=[tag],
+        route_class=route_class,
+        strict_content_type=False,
+        responses={"4XX": problem, 503: problem},
+    )
+
+
+def _token(call: Call) -> str:
+    scheme, _, token = call.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer":
+        raise Refused("unauthorized", "Send a key, as `Authorization: Bearer <key>`.")
+    return token.strip()
+
+
+def _check_role(role: Role, allowed: Collection[Role]) -> None:
+    if role != "admin" and role not in allowed:
+        raise Refused("forbidden", f"This needs the role {' or '.join([*allowed, 'admin'])}; this key's is {role}.")
+
+
+def _check_query(call: Call, known: list[str]) -> None:
+    """A filter that is mistyped, or given twice, must not silently widen an audit."""
+    if call.scope["query_string"]:
+        for name in call.query_params:
+            if name not in known:
+                raise invalid(f"/{name[:100]}", unknown("query parameter", name, known))
+            if len(call.query_params.getlist(name)) > 1:
+                raise invalid(f"/{name}", "is given more than once")
+
+
+async def read_body(call: Call, most: int) -> bytes:
+    too_large = Refused("too_large", f"The request body is over the limit of {most} bytes.")
+    declared = call.headers.get("content-length", "")
+    if declared.isdecimal() and int(declared) > most:
+        raise too_large
+    body = bytearray()
+    async for chunk in call.stream():
+        body += chunk
+        if len(body) > most:
+            raise too_large
+    return bytes(body)
+
+
+def _take_body(call: Call, body: bytes, access: Access) -> None:
+    if body.strip():
+        is_yaml = access.yaml and "yaml" in call.headers.get("content-type", "").lower()
+        call.parsed = from_yaml(decoded(body)) if is_yaml else from_json(body)
+    call._body = body
+    # FastAPI takes `json()` only if there is no content type or a JSON one, and `curl -d` sends a form's. Keys are
+    # never sent by a browser of its own accord, so being lenient opens no cross-site request.
+    call.scope["headers"] = [header for header in call.scope["headers"] if header[0] != b"content-type"]
+    del call._headers

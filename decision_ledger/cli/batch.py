@@ -1,0 +1,162 @@
+"""Starts one run for each row of a file."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import orjson
+import typer
+
+from decision_ledger.cli.output import AsJson, complain, connect, emit, progress, say, table
+from decision_ledger.client import BatchItem, Client, LedgerError, Run
+from decision_ledger.client.records import Problem
+from decision_ledger.failure import Failure
+from decision_ledger.rows import BadRow, Row, RowFile, UnreadableFile
+
+_BATCH_ROWS = 100
+_BATCH_BYTES = 4 * 2**20
+_RESUME = "Run the same command again to go on; no row is decided twice."
+_LINE_EVERY = 5000
+# These are about one row. Any other error would only repeat for all the rest.
+_ROW_STATUSES = (413, 422)
+
+
+@dataclass
+class Summary:
+    """What became of a set of runs."""
+
+    results: Counter[tuple[str, str]] = field(default_factory=Counter)
+    repeated: int = 0
+    bad: int = 0
+
+    def add(self, run: Run, repeated: bool) -> None:
+        last = run.decisions[-1] if run.decisions else None
+        if run.step and run.step.state == "escalated":
+            self.results["waiting for a person", (last and (last.doubt or last.cause)) or "-"] += 1
+        else:
+            state = "waiting for a worker" if run.step and run.step.state == "ready" else run.status
+            self.results[state, (last and (last.outcome or last.edge)) or run.reason or "-"] += 1
+        self.repeated += repeated
+
+    @property
+    def escalated(self) -> int:
+        return sum(count for (state, _), count in self.results.items() if state == "waiting for a person")
+
+    def show(self) -> None:
+        rows = sorted(self.results.items(), key=lambda item: (item[0][0], -item[1], item[0][1]))
+        if rows:
+            table(("Runs", "State", "Outcome or reason"), ((count, *result) for result, count in rows))
+
+    def __str__(self) -> str:
+        earlier = f" ({self.repeated:,} from an earlier attempt)" if self.repeated else ""
+        bad = f", {self.bad:,} bad {'row' if self.bad == 1 else 'rows'}" if self.bad else ""
+        runs = self.results.total()
+        return f"{runs:,} {'run' if runs == 1 else 'runs'}{earlier}, {self.escalated:,} waiting for a person{bad}."
+
+
+def run(
+    workflow: str,
+    file: Path,
+    subject: Annotated[str | None, typer.Option(help="The column that says whom each row is about.")] = None,
+    format: Annotated[Literal["csv", "tsv", "json", "jsonl"] | None, typer.Option()] = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    header_row: Annotated[int | None, typer.Option(min=1)] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Start a run for each row of a CSV, TSV, JSON or JSON Lines file. Safe to repeat after an interruption."""
+    summary = Summary()
+    try:
+        rows = RowFile(file, format=format, encoding=encoding, delimiter=delimiter, header_row=header_row)
+        if subject and rows.columns and subject not in rows.columns:
+            raise Failure(f"--subject must be one of the columns: {', '.join(rows.columns)}.")
+        for note in rows.notes:
+            complain(f"note: {note}")
+        with connect() as client, progress() as bar:
+            task = bar.add_task("Deciding", total=rows.size)
+            for done, (number, item) in enumerate(_results(client, workflow, rows, subject), 1):
+                if item.run is None:
+                    summary.bad += 1
+                    complain(f"row {number}: {item.error and item.error.detail}")
+                else:
+                    summary.add(item.run, item.repeated)
+                    if as_json:
+                        emit(item.run, row=number)
+                bar.update(task, completed=rows.position)
+                if bar.disable and done % _LINE_EVERY == 0:
+                    complain(f"{done:,} rows, {rows.position / rows.size:.0%} of the file")
+    except UnreadableFile as error:
+        raise Failure(str(error)) from None
+    except LedgerError as error:
+        raise Failure(f"{error} {_RESUME}" if error.status == 503 else str(error)) from None
+    except KeyboardInterrupt:
+        complain(f"Interrupted. {_RESUME}")
+        raise typer.Exit(130) from None
+    if not as_json:
+        summary.show()
+    (complain if as_json else say)(str(summary))
+    if summary.bad:
+        raise typer.Exit(1)
+
+
+def _results(client: Client, workflow: str, rows: RowFile, subject: str | None) -> Iterator[tuple[int, BatchItem]]:
+    for batch in _batches(_with_subject(row, subject) for row in rows):
+        requests = [
+            {
+                "workflow": workflow,
+                "input": row.value,
+                "subject": str(row.value[subject]).strip() if subject else None,
+                "idempotency_key": f"file:{workflow}:{rows.digest}:{row.number}",
+            }
+            for row in batch
+            if isinstance(row, Row)
+        ]
+        started = _start(client, requests)
+        for row in batch:
+            item = next(started) if isinstance(row, Row) else _refused(row.reason)
+            if item.error and item.error.status not in _ROW_STATUSES:
+                raise LedgerError(item.error)
+            yield row.number, item
+
+
+def _with_subject(row: Row | BadRow, subject: str | None) -> Row | BadRow:
+    if subject and isinstance(row, Row):
+        value = row.value.get(subject) if isinstance(row.value, dict) else None
+        if type(value) not in (str, int) or not str(value).strip():
+            return BadRow(row.number, f"it has no subject in '{subject}'")
+    return row
+
+
+def _batches(rows: Iterable[Row | BadRow]) -> Iterator[list[Row | BadRow]]:
+    batch: list[Row | BadRow] = []
+    size = 0
+    try:
+        for row in rows:
+            batch.append(row)
+            size += len(orjson.dumps(row.value)) if isinstance(row, Row) else 0
+            if len(batch) == _BATCH_ROWS or size >= _BATCH_BYTES:
+                yield batch
+                batch, size = [], 0
+    except UnreadableFile:
+        yield batch  # the rows before the damage are good
+        raise
+    yield batch
+
+
+def _start(client: Client, requests: list[dict[str, Any]]) -> Iterator[BatchItem]:
+    try:
+        yield from client.start_runs(requests) if requests else ()
+    except LedgerError as error:
+        if error.code != "too_large":
+            raise
+        if len(requests) == 1:
+            yield BatchItem(error=error.problem)
+        else:  # this server's limits are lower than the defaults
+            yield from _start(client, requests[: len(requests) // 2])
+            yield from _start(client, requests[len(requests) // 2 :])
+
+
+def _refused(reason: str) -> BatchItem:
+    return BatchItem(error=Problem(status=422, code="invalid_request", detail=reason))

@@ -1,0 +1,82 @@
+"""Commands that work on the database itself."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from decision_ledger.cli.output import complain, progress, say
+from decision_ledger.domain.words import Role
+
+if TYPE_CHECKING:
+    from decision_ledger.wiring import Ledger
+
+T = TypeVar("T")
+
+Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
+
+
+def with_ledger(work: Callable[["Ledger"], Awaitable[T]]) -> T:
+    from decision_ledger.config import Config
+    from decision_ledger.wiring import log_to_stderr, open_ledger
+
+    async def opened() -> T:
+        async with open_ledger(Config.load()) as ledger:
+            return await work(ledger)
+
+    log_to_stderr()
+    return asyncio.run(opened())
+
+
+def serve(
+    host: str = "127.0.0.1", port: Port = 8000, workers: Annotated[int, typer.Option(min=1, max=256)] = 1
+) -> None:
+    """Serve the API. On an empty ledger, print an admin key, once."""
+    from decision_ledger import server
+
+    with server.listen(host, port) as listener:
+        if first := with_ledger(lambda ledger: ledger.administration.create_first_key()):
+            say("This is a new ledger. Keep this admin key, for the tenant 'default'; it is not shown again:")
+            say(f"  export LEDGER_API_KEY={first.token}")
+        say(f"Serving on {server.url_of(listener)} (routes at /docs). Press Ctrl-C to stop.")
+        server.serve(listener, workers)
+
+
+def create_key(
+    tenant: Annotated[str, typer.Option(help="Created if it is new.")],
+    role: Annotated[Role, typer.Option()],
+    name: Annotated[str, typer.Option(help="The person or service that holds it.")],
+    queue: Annotated[list[str] | None, typer.Option(help="Limit a service key to this queue. Repeatable.")] = None,
+) -> None:
+    """Create a key, and print it alone on standard output."""
+    key = with_ledger(lambda ledger: ledger.administration.create_key(tenant, role, name, queue or None))
+    complain(f"Created {key.id}. The key is not shown again.")
+    say(key.token)
+
+
+def migrate() -> None:
+    """Bring the schema up to date. Every other command on the database does this too."""
+    from decision_ledger.config import Config
+    from decision_ledger.store import migrations
+    from decision_ledger.wiring import open_database
+
+    with open_database(Config.load()) as database:
+        before, after = migrations.migrate(database)
+    say(f"The schema is at version {after}" + ("; nothing to do." if before == after else f", up from {before}."))
+
+
+def rebuild() -> None:
+    """Rebuild the projections from the log. The service can keep running."""
+    from decision_ledger.config import Config
+    from decision_ledger.projections import rebuild as rebuilding
+    from decision_ledger.store import migrations
+    from decision_ledger.wiring import open_database
+
+    with open_database(Config.load()) as database, progress() as bar:
+        migrations.migrate(database)
+        task, done = bar.add_task("Rebuilding", total=sum(rebuilding.heads(database).values())), 0
+        for entries in rebuilding.rebuild(database):
+            done += entries
+            bar.update(task, completed=done)
+    say(f"Rebuilt the projections from {done:,} entries.")

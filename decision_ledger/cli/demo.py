@@ -1,0 +1,111 @@
+"""A first look: sample tickets through the embedded model."""
+
+import sys
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from decision_ledger import samples
+from decision_ledger.cli.batch import Summary
+from decision_ledger.cli.database import Port, with_ledger
+from decision_ledger.cli.output import say, table
+from decision_ledger.cli.workflows import read_workflow
+from decision_ledger.client import Run
+from decision_ledger.rows import Row, RowFile
+
+if TYPE_CHECKING:
+    from decision_ledger.wiring import Ledger
+
+TENANT = "demo"
+WORKFLOW = "support-triage"
+_SHOWN = 5
+_TEXT_WIDTH = 56
+
+
+def demo(
+    port: Port = 8000,
+    no_serve: Annotated[bool, typer.Option("--no-serve", help="Exit rather than keep serving.")] = False,
+) -> None:
+    """Put synthetic support tickets through a workflow, show what happened, and keep serving."""
+    from decision_ledger import server
+
+    with nullcontext() if no_serve else server.listen("127.0.0.1", port) as listener:
+        key, waiting = with_ledger(_triage)
+        command = sys.argv[0] if sys.argv[0].endswith("decision-ledger") else "decision-ledger"
+        say()
+        say("Try it from another terminal:" if listener else f"To look around, start `{command} serve`, and then:")
+        say(f"  export LEDGER_URL={server.url_of(listener) if listener else 'http://127.0.0.1:8000'}")
+        say(f"  export LEDGER_API_KEY={key}")
+        say(f"  {command} escalations")
+        if waiting:
+            say(f"  {command} approve {waiting.decisions[-1].escalation_id}")
+            say(f"  {command} trace {waiting.id}")
+        if listener:
+            say()
+            say(f"Serving on {server.url_of(listener)} (routes at /docs). Press Ctrl-C to stop.")
+            server.serve(listener)
+
+
+async def _triage(ledger: "Ledger") -> tuple[str, Run | None]:
+    """Returns an admin key, and a run that waits for a person."""
+    from decision_ledger.engine.starting import Started
+
+    adapter = await _adapter(ledger)
+    token = (await ledger.administration.create_key(TENANT, "admin", "demo admin")).token
+    await _publish(ledger, token, adapter)
+
+    file = RowFile(samples.TICKETS)
+    tickets = [row.value for row in file if isinstance(row, Row)]
+    say(f"Deciding {len(tickets)} synthetic support tickets with the '{adapter}' adapter, in the tenant '{TENANT}'.")
+    requests = [
+        {"workflow": WORKFLOW, "input": ticket, "idempotency_key": f"demo:{adapter}:{file.digest}:{ticket['id']}"}
+        for ticket in tickets
+    ]
+    summary, waiting = Summary(), []
+    results = await ledger.starter.start_batch(await ledger.directory.authenticate(token), requests)
+    for ticket, result in zip(tickets, results, strict=True):
+        if not isinstance(result, Started):
+            raise result
+        summary.add(run := Run.model_validate(result.run), result.repeated)
+        if run.step and run.step.state == "escalated":
+            waiting.append((run, ticket["text"]))
+
+    say()
+    summary.show()
+    say(str(summary))
+    if waiting:
+        say()
+        table(("Waiting for a person", "Pick", "Conf."), (_row(*each) for each in waiting[:_SHOWN]))
+    return token, waiting[0][0] if waiting else None
+
+
+def _row(run: Run, text: str) -> tuple[Any, ...]:
+    decision = run.decisions[-1]
+    return text if len(text) <= _TEXT_WIDTH else text[: _TEXT_WIDTH - 3] + "...", decision.pick, decision.confidence
+
+
+async def _adapter(ledger: "Ledger") -> str:
+    from decision_ledger.models import ModelError
+
+    say("Loading the embedded model (a 24 MB download, the first time).")
+    try:
+        await ledger.registry.get("local").warm()
+    except ModelError as error:
+        say(f"It is not to be had, probably because there is no network ({error}).")
+        say("Using 'keywords' instead, which only looks for an outcome's name in the text.")
+        return "keywords"
+    return "local"
+
+
+async def _publish(ledger: "Ledger", token: str, adapter: str) -> None:
+    from decision_ledger.projections import workflows
+
+    document = read_workflow(samples.WORKFLOW)
+    config = document["nodes"][0]["config"]
+    config["adapter"] = config["threshold"]["adapter"] = adapter
+    saved = await ledger.context.store.read(lambda session: workflows.get(session, TENANT, WORKFLOW))
+    if not (saved and saved["version"] and saved["document"] == document):
+        caller = await ledger.directory.authenticate(token)
+        await ledger.administration.save_workflow(caller, WORKFLOW, document)
+        await ledger.administration.publish(caller, WORKFLOW)

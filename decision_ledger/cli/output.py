@@ -1,0 +1,68 @@
+"""Tables for people, JSON Lines for programs, and progress on standard error."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Annotated, Any
+
+import orjson
+import typer
+from pydantic import BaseModel
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.table import Table
+from rich.text import Text
+
+from decision_ledger.client import Client
+from decision_ledger.failure import Failure
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
+
+
+def connect() -> Client:
+    try:
+        return Client()
+    except ValueError as error:
+        raise Failure(str(error)) from None
+
+
+def printable(value: Any) -> str:
+    """Users' text stays text: control characters are shown, so that none can drive the terminal."""
+    if value is None:
+        return "-"
+    if isinstance(value, float):
+        return f"{value:.2f}"
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d %H:%M:%S}"
+    text = str(value)
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def say(line: str = "") -> None:
+    encoding = sys.stdout.encoding
+    print(printable(line).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
+def complain(line: str) -> None:
+    print(printable(line), file=sys.stderr, flush=True)
+
+
+def emit(record: BaseModel, **more: Any) -> None:
+    sys.stdout.buffer.write(orjson.dumps(more | record.model_dump(mode="json", exclude_unset=True)) + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Never cut to the terminal's width, since an id is no use unless it is whole."""
+    shown = Table(*headings, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for row in rows:
+        shown.add_row(*(Text(printable(cell)) for cell in row))
+    Console(width=10_000).print(shown)
+
+
+def progress() -> Progress:
+    """Shown only on a terminal."""
+    console = Console(stderr=True)
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
+    return Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal)

@@ -1,0 +1,192 @@
+"""Commands for reading decisions and acting on them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from decision_ledger.cli.output import AsJson, complain, connect, emit, printable, say, table
+from decision_ledger.client import Client, Decision, Escalation
+from decision_ledger.client.records import Record, TraceItem
+
+R = TypeVar("R", bound=Record)
+
+_TABLE_ROWS = 50
+
+Limit = Annotated[int | None, typer.Option(min=1, help=f"By default {_TABLE_ROWS} in a table, and all with --json.")]
+Note = Annotated[str | None, typer.Option(help="Why. Kept as private text.")]
+When = Annotated[str | None, typer.Option(help="A date or a time, in UTC unless it has an offset.")]
+
+
+def _show(
+    records: Iterator[R],
+    limit: int | None,
+    as_json: bool,
+    none: str,
+    columns: Sequence[str],
+    row: Callable[[R], Sequence[Any]],
+) -> None:
+    if as_json:
+        for record in islice(records, limit):
+            emit(record)
+    elif shown := list(islice(records, limit or _TABLE_ROWS)):
+        table(columns, map(row, shown))
+        if next(records, None):
+            complain(f"Showing the first {len(shown)}. Use --limit or --json for more.")
+    else:
+        say(none)
+
+
+def decisions(
+    run: str | None = None,
+    workflow: str | None = None,
+    node: str | None = None,
+    outcome: str | None = None,
+    action: str | None = None,
+    adapter: str | None = None,
+    model: str | None = None,
+    cause: str | None = None,
+    decided_by: str | None = None,
+    actor: str | None = None,
+    final: Annotated[bool | None, typer.Option("--final/--not-final")] = None,
+    min_confidence: float | None = None,
+    max_confidence: float | None = None,
+    since: When = None,
+    until: When = None,
+    subject: str | None = None,
+    limit: Limit = None,
+    as_json: AsJson = False,
+) -> None:
+    """List decisions, newest first."""
+    filters = {name: value for name, value in locals().items() if name not in ("limit", "as_json")}
+
+    def row(d: Decision) -> Sequence[Any]:
+        where = d.workflow and f"{d.workflow}/{d.node}"
+        return (
+            d.id,
+            d.created_at,
+            where,
+            d.pick,
+            d.confidence,
+            d.action,
+            d.outcome,
+            d.decided_by,
+            "yes" if d.final else "no",
+        )
+
+    columns = ("Decision", "Time (UTC)", "Step", "Pick", "Conf.", "Action", "Outcome", "By", "Final")
+    with connect() as client:
+        _show(client.decisions(**filters), limit, as_json, "No decisions match.", columns, row)
+
+
+def escalations(
+    status: Annotated[str, typer.Option(help="pending, approved, rejected, cancelled, expired or all.")] = "pending",
+    workflow: str | None = None,
+    overdue: Annotated[bool | None, typer.Option("--overdue/--not-overdue")] = None,
+    limit: Limit = None,
+    as_json: AsJson = False,
+) -> None:
+    """List what waits for a person, oldest first."""
+
+    def row(e: Escalation) -> Sequence[Any]:
+        why, state = e.decision.doubt or e.decision.cause, "overdue" if e.overdue else e.status
+        return e.id, e.opened_at, f"{e.workflow}/{e.node}", e.suggested, e.decision.confidence, why, state
+
+    columns = ("Escalation", "Opened (UTC)", "Step", "Suggested", "Conf.", "Why", "Status")
+    with connect() as client:
+        found = client.escalations(status=None if status == "all" else status, workflow=workflow, overdue=overdue)
+        _show(found, limit, as_json, "No escalations match.", columns, row)
+
+
+def trace(
+    run: Annotated[str, typer.Argument(help="A run's id, or that of one of its decisions or escalations.")],
+    as_json: AsJson = False,
+) -> None:
+    """Show everything that happened in a run."""
+    with connect() as client:
+        found = client.trace("run_" + run.split("_")[1] if run.startswith(("dec_", "esc_")) else run)
+    if as_json:
+        return emit(found)
+    version = "draft" if found.run.draft else f"version {found.run.workflow_version}"
+    say(f"{found.run.id}: {found.run.workflow} ({version}), {found.run.status}")
+    rows = (
+        (
+            item.sequence,
+            item.time,
+            item.type.removeprefix("ledger."),
+            item.node,
+            item.actor and (item.actor.name or item.actor.id),
+            _facts(item),
+        )
+        for item in found.items
+    )
+    return table(("Seq.", "Time (UTC)", "Event", "Step", "By", "Facts"), rows)
+
+
+def _facts(item: TraceItem) -> str:
+    told = (
+        "state",
+        "pick",
+        "confidence",
+        "doubt",
+        "cause",
+        "action",
+        "outcome",
+        "edge",
+        "attempt",
+        "code",
+        "status",
+        "reason",
+    )
+    facts = item.model_extra or {}
+    return ", ".join(f"{name} {printable(facts[name])}" for name in told if facts.get(name) is not None)
+
+
+def _report(client: Client, record: Record, run_id: str | None, what: str, as_json: bool) -> None:
+    if as_json:
+        emit(record)
+    elif run_id:
+        run = client.run(run_id)
+        say(
+            f"{what} The run is "
+            + (f"{run.status} at {run.step.node}." if run.step else f"over: {run.status} ({run.reason}).")
+        )
+    else:
+        say(what)
+
+
+def approve(escalation: str, note: Note = None, as_json: AsJson = False) -> None:
+    """Take an escalation's suggested outcome."""
+    with connect() as client:
+        answered = client.approve(escalation, note=note)
+        _report(client, answered, answered.run_id, f"Approved: {answered.suggested}.", as_json)
+
+
+def reject(escalation: str, note: Note = None, as_json: AsJson = False) -> None:
+    """Reject an escalation, which fails its run."""
+    with connect() as client:
+        answered = client.reject(escalation, note=note)
+        _report(client, answered, answered.run_id, "Rejected.", as_json)
+
+
+DecisionId = Annotated[str, typer.Argument(help="A decision's id, or its escalation's.")]
+
+
+def _decision_id(given: str) -> str:
+    return "dec_" + given.removeprefix("esc_") if given.startswith("esc_") else given
+
+
+def override(decision: DecisionId, outcome: str, note: Note = None, as_json: AsJson = False) -> None:
+    """Change a decision's outcome, unless its run has moved past it."""
+    with connect() as client:
+        changed = client.override(_decision_id(decision), outcome, note=note)
+        _report(client, changed, changed.run_id, f"Overridden: {outcome}.", as_json)
+
+
+def review(decision: DecisionId, outcome: str, note: Note = None, as_json: AsJson = False) -> None:
+    """State a final decision's right outcome, for the record."""
+    with connect() as client:
+        _report(
+            client, client.review(_decision_id(decision), outcome, note=note), None, f"Reviewed: {outcome}.", as_json
+        )

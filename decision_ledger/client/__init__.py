@@ -1,0 +1,29 @@
+"""A typed client for the service, blocking (`Client`) and async (`AsyncClient`), with the same methods."""
+
+from decision_ledger.client.clients import AsyncClient, Client
+from decision_ledger.client.errors import LedgerError, Unreachable
+from decision_ledger.client.records import (
+    AuditEntry,
+    BatchItem,
+    Decision,
+    Escalation,
+    InspectedDecision,
+    Run,
+    Task,
+    Trace,
+)
+
+__all__ = [
+    "AsyncClient",
+    "AuditEntry",
+    "BatchItem",
+    "Client",
+    "Decision",
+    "Escalation",
+    "InspectedDecision",
+    "LedgerError",
+    "Run",
+    "Task",
+    "Trace",
+    "Unreachable",
+]

@@ -1,0 +1,114 @@
+"""Lets each route be described once, and then be called either blocking or awaited, with its types."""
+
+import json
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import date
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
+from urllib.parse import quote
+
+import httpx2
+from pydantic import ValidationError
+
+from decision_ledger.client.errors import LedgerError, Unreachable
+from decision_ledger.client.records import Page, Problem
+
+if TYPE_CHECKING:
+    from decision_ledger.client.clients import AsyncClient, Client
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def path(*segments: object) -> str:
+    # Dots too, or an id of ".." would climb out of its route.
+    return "/v1/" + "/".join(quote(str(segment), safe="").replace(".", "%2E") for segment in segments)
+
+
+@dataclass(frozen=True)
+class Call(Generic[T]):
+    method: str
+    path: str
+    parse: Callable[[bytes], T]
+    body: Any = None
+    query: Mapping[str, Any] = field(default_factory=dict)
+    headers: Mapping[str, str | None] = field(default_factory=dict)
+    repeatable: bool = False
+    """Whether it may be sent again when its fate is unknown. A GET always may."""
+    waits: float = 0
+    """How long the server is asked to hold it."""
+
+    def arguments(self, timeout: float) -> dict[str, Any]:
+        # Not orjson, which would turn NaN into null without a word.
+        content = None if self.body is None else json.dumps(self.body, allow_nan=False, ensure_ascii=False).encode()
+        query = {name: value for name, value in self.query.items() if value is not None}
+        return {
+            "method": self.method,
+            "url": self.path,
+            "content": content,
+            "params": {name: value.isoformat() if isinstance(value, date) else value for name, value in query.items()},
+            "headers": {name.encode(): value.encode() for name, value in self.headers.items() if value is not None},
+            "timeout": timeout + self.waits,
+        }
+
+    def result(self, response: httpx2.Response) -> T:
+        try:
+            if response.is_success:
+                return self.parse(response.content)
+            raise LedgerError(Problem.model_validate_json(response.content))
+        except ValidationError:
+            url = response.request.url.copy_with(query=None)
+            raise Unreachable.because(f"{url} gave a {response.status_code} that is not the ledger's.") from None
+
+    def pause_before_retry(self, error: LedgerError, tries: int, retries: int) -> float:
+        """Raises the error if the call is not to be tried again."""
+        if error.status != 503 or tries > retries or not (self.repeatable or self.method == "GET"):
+            raise error
+        return float(min(0.25 * 2**tries, 5))
+
+    def after(self, cursor: str) -> Self:
+        return replace(self, query={**self.query, "cursor": cursor})
+
+
+class _Route(Generic[P]):
+    def __init__(self, describe: Callable[Concatenate[Any, P], Call[Any]]) -> None:
+        self._describe = describe
+
+    def _bound(self, client: Any, runner: str) -> Any:
+        if client is None:
+            return self._describe
+
+        @wraps(self._describe.__get__(client))
+        def method(*args: P.args, **kwargs: P.kwargs) -> Any:
+            return getattr(client, runner)(self._describe(client, *args, **kwargs))
+
+        return method
+
+
+class endpoint(_Route[P], Generic[P, T]):
+    """A method that makes one call."""
+
+    def __init__(self, describe: Callable[Concatenate[Any, P], Call[T]]) -> None:
+        super().__init__(describe)
+
+    @overload
+    def __get__(self, client: "Client", owner: type) -> Callable[P, T]: ...
+    @overload
+    def __get__(self, client: "AsyncClient", owner: type) -> Callable[P, Coroutine[Any, Any, T]]: ...
+    def __get__(self, client: Any, owner: type) -> Any:
+        return self._bound(client, "_send")
+
+
+class listing(_Route[P], Generic[P, T]):
+    """A method that iterates over a list, fetching each page as it is reached."""
+
+    def __init__(self, describe: Callable[Concatenate[Any, P], Call[Page[T]]]) -> None:
+        super().__init__(describe)
+
+    @overload
+    def __get__(self, client: "Client", owner: type) -> Callable[P, Iterator[T]]: ...
+    @overload
+    def __get__(self, client: "AsyncClient", owner: type) -> Callable[P, AsyncIterator[T]]: ...
+    def __get__(self, client: Any, owner: type) -> Any:
+        return self._bound(client, "_iterate")

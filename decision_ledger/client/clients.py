@@ -1,0 +1,134 @@
+"""The two clients. They differ only in how they wait."""
+
+import asyncio
+import os
+import threading
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from typing import Any, Self, TypeVar
+
+import httpx2
+
+from decision_ledger.client import worker
+from decision_ledger.client.calls import Call
+from decision_ledger.client.errors import LedgerError, Unreachable
+from decision_ledger.client.records import Page, Task
+from decision_ledger.client.routes import Routes
+
+T = TypeVar("T")
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+
+
+class _Connection(Routes):
+    def __init__(self, url: str | None, api_key: str | None, timeout: float, retries: int) -> None:
+        self._url = (url or os.environ.get("LEDGER_URL") or DEFAULT_URL).strip().rstrip("/")
+        self._timeout, self._retries = timeout, retries
+        key = (api_key or os.environ.get("LEDGER_API_KEY", "")).strip()
+        if not (key and key.isascii() and key.isprintable()):
+            raise ValueError("A key is needed: set LEDGER_API_KEY.")
+        try:
+            is_web_address = httpx2.URL(self._url).scheme in ("http", "https")
+        except httpx2.InvalidURL:
+            is_web_address = False
+        if not is_web_address:
+            raise ValueError(f"LEDGER_URL must look like {DEFAULT_URL}.")
+        self._headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
+
+    def _unreachable(self, error: httpx2.RequestError) -> Unreachable:
+        return Unreachable.because(f"No reply from the ledger at {self._url}: {str(error) or type(error).__name__}.")
+
+
+class Client(_Connection):
+    """`url` and `api_key` default to `LEDGER_URL` and `LEDGER_API_KEY`. Threads can share one client.
+
+    A refusal raises `LedgerError`. After a 503 or no reply, a call that is safe to repeat is tried again.
+    """
+
+    def __init__(
+        self, url: str | None = None, api_key: str | None = None, *, timeout: float = 120, retries: int = 3
+    ) -> None:
+        super().__init__(url, api_key, timeout, retries)
+        self._http = httpx2.Client(base_url=self._url, headers=self._headers)
+
+    def work(self, queue: str, handler: Callable[[Task], Any], *, stop: threading.Event | None = None) -> None:
+        """Does a queue's tasks one at a time, until `stop` is set.
+
+        What `handler` returns is the task's output; if it raises, the attempt fails. Its lease is kept alive
+        meanwhile, and an outage is waited out. A task can come twice, so `handler` must be safe to repeat.
+        """
+        worker.work(self, queue, handler, stop or threading.Event())
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _send(self, call: Call[T]) -> T:
+        tries = 0
+        while True:
+            tries += 1
+            try:
+                return call.result(self._http.request(**call.arguments(self._timeout)))
+            except httpx2.RequestError as error:
+                failure: LedgerError = self._unreachable(error)
+            except LedgerError as error:
+                failure = error
+            time.sleep(call.pause_before_retry(failure, tries, self._retries))
+
+    def _iterate(self, call: Call[Page[T]]) -> Iterator[T]:
+        page = self._send(call)
+        yield from page.items
+        while page.next:
+            page = self._send(call.after(page.next))
+            yield from page.items
+
+
+class AsyncClient(_Connection):
+    """`Client`, with methods to await and lists to read with `async for`."""
+
+    def __init__(
+        self, url: str | None = None, api_key: str | None = None, *, timeout: float = 120, retries: int = 3
+    ) -> None:
+        super().__init__(url, api_key, timeout, retries)
+        self._http = httpx2.AsyncClient(base_url=self._url, headers=self._headers)
+
+    async def work(
+        self, queue: str, handler: Callable[[Task], Awaitable[Any]], *, stop: asyncio.Event | None = None
+    ) -> None:
+        """As `Client.work`. Run several at once to do several tasks at once."""
+        await worker.work_async(self, queue, handler, stop or asyncio.Event())
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def _send(self, call: Call[T]) -> T:
+        tries = 0
+        while True:
+            tries += 1
+            try:
+                return call.result(await self._http.request(**call.arguments(self._timeout)))
+            except httpx2.RequestError as error:
+                failure: LedgerError = self._unreachable(error)
+            except LedgerError as error:
+                failure = error
+            await asyncio.sleep(call.pause_before_retry(failure, tries, self._retries))
+
+    async def _iterate(self, call: Call[Page[T]]) -> AsyncIterator[T]:
+        while True:
+            page = await self._send(call)
+            for item in page.items:
+                yield item
+            if not page.next:
+                return
+            call = call.after(page.next)

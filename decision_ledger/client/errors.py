@@ -1,0 +1,21 @@
+from decision_ledger.client.records import Problem
+
+
+class LedgerError(Exception):
+    """The service refused a call. `problem` is its whole problem detail."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self.problem = problem
+        self.status, self.code, self.issues = problem.status, problem.code, problem.issues
+
+    def __str__(self) -> str:
+        return f"{self.problem.detail} [{self.code}]"
+
+
+class Unreachable(LedgerError):
+    """No usable reply came. The call may or may not have taken effect."""
+
+    @classmethod
+    def because(cls, detail: str) -> "Unreachable":
+        return cls(Problem(status=503, code="unreachable", detail=detail))

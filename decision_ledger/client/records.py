@@ -1,0 +1,307 @@
+"""What the service returns. The client parses replies into these, and the OpenAPI document is drawn from them.
+
+Fields that a newer server adds are kept as attributes, and a vocabulary is typed `str`, so that it can grow.
+"""
+
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+T = TypeVar("T")
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="allow")
+
+
+class Page(Record, Generic[T]):
+    items: list[T]
+    next: str | None
+    sequence: int
+
+
+class Items(Record, Generic[T]):
+    items: list[T]
+
+
+class Issue(Record):
+    code: str
+    pointer: str
+    detail: str
+
+
+class Problem(Record):
+    type: str = "about:blank"
+    title: str = ""
+    status: int
+    code: str
+    detail: str
+    issues: list[Issue] = []
+
+
+class Actor(Record):
+    kind: str
+    id: str
+    name: str | None = None
+
+
+class Threshold(Record):
+    value: float
+    adapter: str
+
+
+class Usage(Record):
+    input_tokens: int | None
+    output_tokens: int | None
+
+
+class Attempt(Record):
+    adapter: str
+    provider: str | None
+    model: str | None
+    calibrated: bool
+    pick: str | None
+    value: float | None
+    confidence: float | None
+    probabilities: dict[str, float] | None
+    threshold: Threshold | None
+    cause: str | None
+    status: int | None
+    fallback: bool
+    latency_ms: float | None
+    usage: Usage | None
+    cost: Decimal | None
+
+
+class Decision(Record):
+    id: str
+    run_id: str | None
+    workflow: str | None
+    workflow_version: int | None
+    draft: bool
+    node: str | None
+    question_type: str
+    adapter: str
+    model: str | None
+    calibrated: bool
+    pick: str | None
+    value: float | None
+    confidence: float | None
+    probabilities: dict[str, float] | None
+    threshold: Threshold | None
+    cause: str | None
+    doubt: str | None
+    action: str
+    outcome: str | None
+    edge: str | None
+    decided_by: str | None
+    actor: Actor | None
+    final: bool
+    closed_by: str | None
+    revision: int
+    escalation_id: str | None
+    attempts: list[Attempt]
+    input_hash: str
+    state_hash: str | None
+    rationale_hash: str | None
+    sequence: int
+    created_at: datetime
+
+
+class _Escalation(Record):
+    id: str
+    kind: str
+    status: str
+    run_id: str
+    decision_id: str
+    workflow: str
+    node: str
+    suggested: str
+    opened_at: datetime
+    due_at: datetime | None
+    overdue: bool
+    closed_at: datetime | None
+    actor: Actor | None
+    sequence: int
+
+
+class Escalation(_Escalation):
+    decision: Decision
+
+
+class InspectedEscalation(_Escalation):
+    note: str | None
+
+
+class Intervention(Record):
+    """An override, a review, or a refused attempt at an override or an answer."""
+
+    id: str
+    type: str
+    sequence: int
+    time: datetime
+    actor: Actor
+    outcome: str | None = None
+    previous_outcome: str | None = None
+    answer: str | None = None
+    code: str | None = None
+    note: str | None
+
+
+class InspectedDecision(Decision):
+    question: Any
+    outcomes: list[dict[str, Any]] | None
+    policy: dict[str, Any] | None
+    escalation: InspectedEscalation | None
+    overrides: list[Intervention]
+    reviews: list[Intervention]
+    refusals: list[Intervention]
+    finalized_at: datetime | None
+
+
+class Position(Record):
+    node: str
+    state: str
+
+
+class Run(Record):
+    id: str
+    workflow: str
+    workflow_version: int | None
+    draft: bool
+    status: str
+    reason: str | None
+    step: Position | None
+    decisions: list[Decision]
+    started_at: datetime
+    ended_at: datetime | None
+
+
+class BatchItem(Record):
+    """Holds a run or an error. `repeated` means that the run was made by an earlier request with the same key."""
+
+    run: Run | None = None
+    repeated: bool = False
+    error: Problem | None = None
+
+
+class TraceStep(Record):
+    node: str
+    type: str
+    started_at: datetime
+    ended_at: datetime | None
+    decision_id: str | None
+    outcome: str | None
+
+
+class TraceItem(Record):
+    """Also has the fields of its event, such as `outcome`."""
+
+    sequence: int
+    time: datetime
+    kind: str
+    type: str
+    node: str | None
+    actor: Actor | None
+
+
+class Trace(Record):
+    run: Run
+    steps: list[TraceStep]
+    items: list[TraceItem]
+
+
+class StepResult(Record):
+    outcome: str | None
+    output: Any
+
+
+class Task(Record):
+    id: str
+    run_id: str
+    workflow: str
+    draft: bool
+    node: str
+    input: Any
+    steps: dict[str, StepResult]
+    attempt: int
+    lease: str
+    lease_seconds: float
+    lease_expires_at: datetime
+
+
+class DecisionInput(Record):
+    input: Any
+    steps: dict[str, StepResult]
+    state: Any
+
+
+class Rationale(Record):
+    rationale: list[dict[str, Any]]
+    rationale_hash: str
+
+
+class InputCheck(Record):
+    matches: bool
+
+
+class AuditEntry(Record):
+    sequence: int
+    kind: str
+    type: str
+    actor: Actor | None
+    time: datetime
+    event: dict[str, Any]
+
+
+class WorkflowSummary(Record):
+    name: str
+    version: int | None
+    revision: int
+    saved_at: datetime
+
+
+class Draft(WorkflowSummary):
+    document: dict[str, Any]
+
+
+class WorkflowVersion(Record):
+    name: str
+    version: int
+    revision: int
+    published_at: datetime
+    actor: Actor | None
+    document: dict[str, Any]
+
+
+class Published(Record):
+    name: str
+    version: int
+    warnings: list[Issue]
+
+
+class Key(Record):
+    id: str
+    name: str | None
+    role: str
+    queues: list[str] | None
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+class NewKey(Key):
+    key: str
+
+
+class Adapter(Record):
+    name: str
+    available: bool
+    reason: str | None
+    kind: str | None
+    provider: str | None
+    model: str | None
+    calibrated: bool | None
+    capabilities: dict[str, Any] | None
+    asks_today: int

@@ -1,0 +1,239 @@
+"""The methods that both clients have."""
+
+import json
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
+from typing import Any, TypedDict, TypeVar, Unpack
+
+from decision_ledger.client import records as r
+from decision_ledger.client.calls import Call, endpoint, listing, path
+
+R = TypeVar("R", bound=r.Record)
+
+
+class Period(TypedDict, total=False):
+    since: date | str | None
+    until: date | str | None
+
+
+class DecisionFilters(Period, total=False):
+    run: str | None
+    workflow: str | None
+    node: str | None
+    outcome: str | None
+    action: str | None
+    adapter: str | None
+    model: str | None
+    cause: str | None
+    decided_by: str | None
+    actor: str | None
+    final: bool | None
+    min_confidence: float | None
+    max_confidence: float | None
+    subject: str | None
+
+
+def _get(record: type[R], *segments: object, **query: Any) -> Call[R]:
+    return Call("GET", path(*segments), record.model_validate_json, query=query)
+
+
+def _post(record: type[R], segments: Sequence[object], body: Any = None, **options: Any) -> Call[R]:
+    return Call("POST", path(*segments), record.model_validate_json, body, **options)
+
+
+def _if_match(revision: int | None) -> dict[str, str | None]:
+    return {"If-Match": None if revision is None else f'"{revision}"'}
+
+
+class Routes:
+    # Workflows
+
+    @endpoint
+    def save_workflow(self, name: str, document: Mapping[str, Any], *, revision: int | None = None) -> Call[r.Draft]:
+        """Saves the draft; with `revision`, only if that is still the current one."""
+        return Call("PUT", path("workflows", name), r.Draft.model_validate_json, document, headers=_if_match(revision))
+
+    @endpoint
+    def publish(self, name: str, *, revision: int | None = None) -> Call[r.Published]:
+        return _post(r.Published, ["workflows", name, "publish"], headers=_if_match(revision))
+
+    @endpoint
+    def workflow(self, name: str) -> Call[r.Draft]:
+        return _get(r.Draft, "workflows", name)
+
+    @endpoint
+    def workflow_version(self, name: str, version: int) -> Call[r.WorkflowVersion]:
+        return _get(r.WorkflowVersion, "workflows", name, "versions", version)
+
+    @listing
+    def workflows(self) -> Call[r.Page[r.WorkflowSummary]]:
+        return _get(r.Page[r.WorkflowSummary], "workflows")
+
+    # Runs
+
+    @endpoint
+    def start_run(
+        self,
+        workflow: str,
+        input: Any,
+        *,
+        subject: str | None = None,
+        workflow_version: int | None = None,
+        draft: bool = False,
+        idempotency_key: str | None = None,
+        wait: bool = True,
+    ) -> Call[r.Run]:
+        """Returns once the run waits or ends. Without a key it makes one up, so that its own retries are safe."""
+        body = {"workflow": workflow, "input": input, "subject": subject, "workflow_version": workflow_version}
+        key = uuid.uuid4().hex if idempotency_key is None else idempotency_key
+        quoted = '"' + key.replace("\\", "\\\\").replace('"', '\\"') + '"'
+        headers = {"Idempotency-Key": quoted, "Prefer": None if wait else "respond-async"}
+        return _post(r.Run, ["runs"], body | {"draft": draft}, headers=headers, repeatable=True)
+
+    @endpoint
+    def start_runs(self, runs: Iterable[Mapping[str, Any]]) -> Call[list[r.BatchItem]]:
+        """Each has `workflow` and `input`, and may have the other arguments of `start_run` but `wait`."""
+        keyed = [{**run, "idempotency_key": run.get("idempotency_key") or uuid.uuid4().hex} for run in runs]
+        items = r.Items[r.BatchItem].model_validate_json
+        return Call("POST", path("runs", "batch"), lambda reply: items(reply).items, {"runs": keyed}, repeatable=True)
+
+    @endpoint
+    def run(self, id: str) -> Call[r.Run]:
+        return _get(r.Run, "runs", id)
+
+    @listing
+    def runs(
+        self,
+        *,
+        workflow: str | None = None,
+        status: str | None = None,
+        subject: str | None = None,
+        **period: Unpack[Period],
+    ) -> Call[r.Page[r.Run]]:
+        """Newest first."""
+        return _get(r.Page[r.Run], "runs", workflow=workflow, status=status, subject=subject, **period)
+
+    @endpoint
+    def trace(self, run_id: str) -> Call[r.Trace]:
+        return _get(r.Trace, "runs", run_id, "trace")
+
+    @endpoint
+    def cancel(self, run_id: str) -> Call[r.Run]:
+        return _post(r.Run, ["runs", run_id, "cancel"])
+
+    # Tasks
+
+    @endpoint
+    def claim(self, queue: str, *, limit: int = 1, wait_seconds: float = 0) -> Call[list[r.Task]]:
+        body = {"queue": queue, "limit": limit, "wait_seconds": wait_seconds}
+        items = r.Items[r.Task].model_validate_json
+        return Call("POST", path("tasks", "claim"), lambda reply: items(reply).items, body, waits=wait_seconds)
+
+    @endpoint
+    def complete(self, task: r.Task, output: Any = None) -> Call[r.Run]:
+        # A repeat cannot complete twice: at worst it gets `bad_state`.
+        return _post(r.Run, ["tasks", task.id, "complete"], {"lease": task.lease, "output": output}, repeatable=True)
+
+    @endpoint
+    def fail(self, task: r.Task) -> Call[r.Run]:
+        return _post(r.Run, ["tasks", task.id, "fail"], {"lease": task.lease})
+
+    @endpoint
+    def heartbeat(self, task: r.Task) -> Call[r.Run]:
+        return _post(r.Run, ["tasks", task.id, "heartbeat"], {"lease": task.lease})
+
+    # Decisions
+
+    @listing
+    def decisions(self, **filters: Unpack[DecisionFilters]) -> Call[r.Page[r.Decision]]:
+        """Newest first."""
+        return _get(r.Page[r.Decision], "decisions", **filters)
+
+    @endpoint
+    def decision(self, id: str) -> Call[r.InspectedDecision]:
+        return _get(r.InspectedDecision, "decisions", id)
+
+    @endpoint
+    def input(self, decision_id: str) -> Call[r.DecisionInput]:
+        return _get(r.DecisionInput, "decisions", decision_id, "input")
+
+    @endpoint
+    def rationale(self, decision_id: str) -> Call[r.Rationale]:
+        return _get(r.Rationale, "decisions", decision_id, "rationale")
+
+    @endpoint
+    def check_input(self, decision_id: str, input: Any) -> Call[bool]:
+        check, to = r.InputCheck.model_validate_json, path("decisions", decision_id, "check-input")
+        return Call("POST", to, lambda reply: check(reply).matches, {"input": input})
+
+    @endpoint
+    def override(
+        self, decision_id: str, outcome: str, *, note: str | None = None, revision: int | None = None
+    ) -> Call[r.InspectedDecision]:
+        """With `revision`, only if nobody has changed the decision since it was read."""
+        body = {"outcome": outcome, "note": note}
+        return _post(r.InspectedDecision, ["decisions", decision_id, "override"], body, headers=_if_match(revision))
+
+    @endpoint
+    def review(self, decision_id: str, outcome: str, *, note: str | None = None) -> Call[r.InspectedDecision]:
+        return _post(r.InspectedDecision, ["decisions", decision_id, "review"], {"outcome": outcome, "note": note})
+
+    # Escalations
+
+    @listing
+    def escalations(
+        self,
+        *,
+        status: str | None = None,
+        workflow: str | None = None,
+        overdue: bool | None = None,
+        **period: Unpack[Period],
+    ) -> Call[r.Page[r.Escalation]]:
+        """Oldest first."""
+        return _get(r.Page[r.Escalation], "escalations", status=status, workflow=workflow, overdue=overdue, **period)
+
+    @endpoint
+    def escalation(self, id: str) -> Call[r.Escalation]:
+        return _get(r.Escalation, "escalations", id)
+
+    @endpoint
+    def approve(self, escalation_id: str, *, note: str | None = None) -> Call[r.Escalation]:
+        return _post(r.Escalation, ["escalations", escalation_id, "approve"], {"note": note})
+
+    @endpoint
+    def reject(self, escalation_id: str, *, note: str | None = None) -> Call[r.Escalation]:
+        return _post(r.Escalation, ["escalations", escalation_id, "reject"], {"note": note})
+
+    # Audit and administration
+
+    @listing
+    def audit(
+        self, *, kind: str | None = None, actor: str | None = None, run: str | None = None, **period: Unpack[Period]
+    ) -> Call[r.Page[r.AuditEntry]]:
+        """Oldest first."""
+        return _get(r.Page[r.AuditEntry], "audit", kind=kind, actor=actor, run=run, **period)
+
+    @endpoint
+    def settings(self) -> Call[dict[str, Any]]:
+        return Call("GET", path("settings"), json.loads)
+
+    @endpoint
+    def change_settings(self, changes: Mapping[str, Any]) -> Call[dict[str, Any]]:
+        return Call("PATCH", path("settings"), json.loads, changes)
+
+    @listing
+    def adapters(self) -> Call[r.Page[r.Adapter]]:
+        return _get(r.Page[r.Adapter], "adapters")
+
+    @listing
+    def keys(self) -> Call[r.Page[r.Key]]:
+        return _get(r.Page[r.Key], "keys")
+
+    @endpoint
+    def create_key(self, name: str, role: str, *, queues: Sequence[str] | None = None) -> Call[r.NewKey]:
+        return _post(r.NewKey, ["keys"], {"name": name, "role": role, "queues": queues})
+
+    @endpoint
+    def revoke_key(self, id: str) -> Call[None]:
+        return Call("DELETE", path("keys", id), lambda _: None, repeatable=True)

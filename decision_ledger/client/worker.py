@@ -1,0 +1,102 @@
+"""The worker loop: claim, keep the lease alive, report."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+from decision_ledger.client.errors import LedgerError
+from decision_ledger.client.records import Task
+
+if TYPE_CHECKING:
+    from decision_ledger.client.clients import AsyncClient, Client
+
+log = logging.getLogger("decision_ledger.client")
+
+# A claim is never abandoned halfway, since that would waste an attempt. So this is also how long stopping can take.
+_WAIT_SECONDS = 2
+_OUTAGE_PAUSE_SECONDS = 1
+_BEATS_PER_LEASE = 3
+
+
+@contextmanager
+def _reporting(task: Task) -> Iterator[None]:
+    """A report that is not taken needs no more from this worker: the lease runs out, or someone else has the task."""
+    try:
+        yield
+    except LedgerError as error:
+        if error.status not in (409, 503):
+            raise
+        log.warning("The result of %s was not taken: %s", task.id, error)
+
+
+def _note_failure(task: Task, error: Exception) -> None:
+    """Passes on what is no fault of the handler's."""
+    if isinstance(error, LedgerError) and error.status in (401, 403):
+        raise error
+    log.error("Attempt %s of %s failed", task.attempt, task.id, exc_info=error)
+
+
+def _note_outage(error: LedgerError) -> None:
+    if error.status != 503:
+        raise error
+    log.warning("Waiting for the ledger: %s", error)
+
+
+def work(client: "Client", queue: str, handler: Callable[[Task], Any], stop: threading.Event) -> None:
+    def keep_alive(task: Task, done: threading.Event) -> None:
+        while not done.wait(task.lease_seconds / _BEATS_PER_LEASE):
+            with suppress(LedgerError):
+                client.heartbeat(task)
+
+    while not stop.is_set():
+        try:
+            tasks = client.claim(queue, wait_seconds=_WAIT_SECONDS)
+        except LedgerError as error:
+            _note_outage(error)
+            stop.wait(_OUTAGE_PAUSE_SECONDS)
+            continue
+        for task in tasks:
+            threading.Thread(target=keep_alive, args=(task, done := threading.Event()), daemon=True).start()
+            try:
+                output = handler(task)
+                with _reporting(task):
+                    client.complete(task, output)
+            except Exception as error:
+                _note_failure(task, error)
+                with _reporting(task):
+                    client.fail(task)
+            finally:
+                done.set()
+
+
+async def work_async(
+    client: "AsyncClient", queue: str, handler: Callable[[Task], Awaitable[Any]], stop: asyncio.Event
+) -> None:
+    async def keep_alive(task: Task) -> None:
+        while True:
+            await asyncio.sleep(task.lease_seconds / _BEATS_PER_LEASE)
+            with suppress(LedgerError):
+                await client.heartbeat(task)
+
+    while not stop.is_set():
+        try:
+            tasks = await client.claim(queue, wait_seconds=_WAIT_SECONDS)
+        except LedgerError as error:
+            _note_outage(error)
+            await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)
+            continue
+        for task in tasks:
+            heartbeat = asyncio.create_task(keep_alive(task))
+            try:
+                output = await handler(task)
+                with _reporting(task):
+                    await client.complete(task, output)
+            except Exception as error:
+                _note_failure(task, error)
+                with _reporting(task):
+                    await client.fail(task)
+            finally:
+                heartbeat.cancel()

@@ -1,0 +1,73 @@
+"""Serves the API with uvicorn."""
+
+import gc
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+import uvicorn
+from fastapi import FastAPI
+from uvicorn.supervisors import Multiprocess
+
+from decision_ledger.api.app import create_app
+from decision_ledger.config import BadConfig, Config
+from decision_ledger.failure import Failure
+from decision_ledger.wiring import Ledger, log_to_stderr, open_ledger
+
+
+def app_from_environment() -> FastAPI:
+    """Runs in each worker process."""
+    log_to_stderr()
+    return create_app(_serving)
+
+
+@asynccontextmanager
+async def _serving() -> AsyncIterator[Ledger]:
+    async with open_ledger(Config.load(), timers=True) as ledger:
+        # What start-up built is never garbage, and requests make few cycles.
+        gc.freeze()
+        gc.set_threshold(50_000, 20, 20)
+        yield ledger
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Takes the port before anything else is done, so that one in use is a clear error. Port 0 takes a free one."""
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+        )
+    except OSError as error:
+        reason = (error.strerror or str(error)).partition(" (while")[0]
+        raise BadConfig(f"Cannot listen on {host} port {port}: {reason}. Choose another with --port.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    listener.set_inheritable(True)
+    return listener
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def serve(listener: socket.socket, workers: int = 1) -> None:
+    """Blocks until the process is told to stop."""
+    config = uvicorn.Config(
+        f"{__name__}:app_from_environment",
+        factory=True,
+        workers=workers,
+        lifespan="on",
+        ws="none",
+        log_config=None,
+        access_log=False,  # a query string can hold a subject
+        server_header=False,
+        timeout_keep_alive=75,  # longer than clients and proxies keep theirs, so that they close first
+        timeout_graceful_shutdown=5,
+    )
+    if workers > 1:
+        Multiprocess(config, [listener]).run()
+        return
+    server = uvicorn.Server(config)
+    with suppress(KeyboardInterrupt):
+        server.run([listener])
+    if not server.started:
+        raise Failure("The server did not start; the log above says why.")
