@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -16,11 +16,11 @@ from decision_ledger.engine.asking import Asker
 from decision_ledger.engine.context import Clock, Context
 from decision_ledger.engine.directory import Directory
 from decision_ledger.engine.oversight import Oversight
+from decision_ledger.engine.recording import Questions
 from decision_ledger.engine.runs import Runs
 from decision_ledger.engine.starting import Starter
 from decision_ledger.engine.tasks import Tasks
 from decision_ledger.engine.timers import Timers
-from decision_ledger.models import DecisionModel
 from decision_ledger.models.registry import Registry
 from decision_ledger.projections import AllProjections
 from decision_ledger.store import migrations
@@ -45,6 +45,7 @@ class Ledger:
     runs: Runs
     tasks: Tasks
     oversight: Oversight
+    questions: Questions
     timers: Timers
 
 
@@ -78,11 +79,9 @@ def log_to_stderr() -> None:
 
 
 @asynccontextmanager
-async def open_ledger(
-    config: Config, *, clock: Clock = _now, models: Mapping[str, DecisionModel] | None = None, timers: bool = False
-) -> AsyncIterator[Ledger]:
+async def open_ledger(config: Config, *, clock: Clock = _now, timers: bool = False) -> AsyncIterator[Ledger]:
     """Migrates the database, checks the secret key, and gives the service's parts, ready for use."""
-    registry = registry_of(config, models)
+    registry = registry_of(config)
     with open_database(config) as database:
         migrations.migrate(database)
         keyring = Keyring(config.secret(may_create=not migrations.has_identity(database)))
@@ -91,7 +90,8 @@ async def open_ledger(
 
         context = Context(store, PrivateStore(keyring), keyring, clock, config.limits, config.engine)
         directory = Directory(context)
-        runs = Runs(context, directory, Asker(context, directory, registry))
+        asker = Asker(context, directory, registry)
+        runs = Runs(context, directory, asker)
         ledger = Ledger(
             context,
             registry,
@@ -101,6 +101,7 @@ async def open_ledger(
             runs,
             Tasks(context, runs),
             Oversight(context, runs),
+            Questions(context, registry, asker),
             Timers(context, runs),
         )
         ticking = asyncio.create_task(ledger.timers.run_forever()) if timers else None

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from decision_ledger.engine.texts import question_name
 from decision_ledger.projections.paging import View
 from decision_ledger.store.private import PrivateStore
 from decision_ledger.store.tables import Session
@@ -28,6 +29,28 @@ def with_names(private: PrivateStore, session: Session, view: View) -> View:
     for actor in actors:
         actor["name"] = names.get(actor["id"])
     return view
+
+
+def with_questions(private: PrivateStore, session: Session, view: View) -> View:
+    """Gives back its words to each decision that was asked outside a run. Once they are erased, positions remain."""
+    recorded = [part for part in _parts(view) if part.get("action") == "record"]
+    wordings = (
+        private.read_each(session, {each["id"]: question_name(each["id"]) for each in recorded}) if recorded else {}
+    )
+    for decision in recorded:
+        if wording := wordings.get(decision["id"]):
+            decision |= {key: value for key, value in wording.items() if key in decision}
+            if decision["question_type"] == "choice":
+                names = {str(position): outcome["value"] for position, outcome in enumerate(wording["outcomes"])}
+                for part in (decision, *decision["attempts"], *decision.get("reviews", ())):
+                    _name_options(part, names)
+    return view
+
+
+def _name_options(part: View, names: dict[str, str]) -> None:
+    part |= {key: names[part[key]] for key in ("pick", "outcome") if part.get(key)}
+    if part.get("probabilities"):
+        part["probabilities"] = {names[position]: p for position, p in part["probabilities"].items()}
 
 
 def with_notes(private: PrivateStore, session: Session, inspected: View) -> View:

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
 from decision_ledger.api.problems import problem_reply
-from decision_ledger.api.revealing import with_names
+from decision_ledger.api.revealing import with_names, with_questions
 from decision_ledger.documents import decoded, from_json, from_yaml
 from decision_ledger.domain import ids
 from decision_ledger.domain.errors import Refused, invalid, not_found
@@ -63,12 +63,13 @@ class Call(Request):
         return await self.ledger.context.store.read(query)
 
     async def show(self, query: Callable[[Session], View | None]) -> View | None:
-        """Reads a view and, for a person, adds people's names to it."""
+        """Reads a view and, for a person, adds the names of people, questions and options."""
 
         def read(session: Session) -> View | None:
-            view = query(session)
-            is_person = self.caller.actor.kind == "person"
-            return with_names(self.ledger.context.private, session, view) if view and is_person else view
+            view, private = query(session), self.ledger.context.private
+            if view and self.caller.actor.kind == "person":
+                return with_questions(private, session, with_names(private, session, view))
+            return view
 
         return await self.read(read)
 
@@ -91,6 +92,11 @@ def revisions_in(if_match: str | None) -> Collection[int] | None:
     if if_match.strip() == "*":
         return range(1, 2**63)
     return {int(tag[1]) for part in if_match.split(",") if (tag := _REVISION.fullmatch(part.strip()))}
+
+
+def header_text(header: str) -> str:
+    """Headers arrive as Latin-1. Read as UTF-8, a value means the same as it does in a body."""
+    return header.encode("latin-1").decode(errors="backslashreplace").strip()
 
 
 def etag(revision: int) -> dict[str, str]:
@@ -143,18 +149,15 @@ class LedgerRoute(APIRoute):
         return names
 
 
-def router(tag: str, route_class: type[LedgerRoute] = LedgerRoute) -> APIRouter:
-    problem = {
-        "description": "A problem detail",
-        "content": {"application/problem+json": {"schema": {"$ref": "#/components/schemas/Problem"}}},
-    }
-    return APIRouter(
-        prefix="/v1",
-        tags=[tag],
-        route_class=route_class,
-        strict_content_type=False,
-        responses={"4XX": problem, 503: problem},
-    )
+_PROBLEM = {
+    "description": "A problem detail",
+    "content": {"application/problem+json": {"schema": {"$ref": "#/components/schemas/Problem"}}},
+}
+
+
+def router(tag: str, route_class: type[LedgerRoute] = LedgerRoute, error: dict[str, Any] = _PROBLEM) -> APIRouter:
+    responses: dict[int | str, dict[str, Any]] = {"4XX": error, "5XX": error}
+    return APIRouter(prefix="/v1", tags=[tag], route_class=route_class, strict_content_type=False, responses=responses)
 
 
 def _token(call: Call) -> str:

@@ -5,7 +5,7 @@ from pydantic import SkipValidation
 
 from decision_ledger.api.problems import problem_of, reply
 from decision_ledger.api.queries import Filter, PeriodQuery
-from decision_ledger.api.routing import Call, allow, router
+from decision_ledger.api.routing import Call, allow, header_text, router
 from decision_ledger.client import records
 from decision_ledger.domain.errors import Refused, invalid
 from decision_ledger.domain.shapes import Shape
@@ -36,8 +36,7 @@ def _idempotency_key(call: Call) -> str | None:
     header = call.headers.get("idempotency-key")
     if header is None:
         return None
-    # Headers arrive as Latin-1. Read as UTF-8, a key means the same here as in a batch.
-    key = header.encode("latin-1").decode(errors="backslashreplace").strip()
+    key = header_text(header)
     if len(key) > 1 and key[0] == key[-1] == '"':  # the standard's form; a bare token is the same key
         key = key[1:-1].replace('\\"', '"').replace("\\\\", "\\")
     if not 1 <= len(key) <= LONGEST_KEY:

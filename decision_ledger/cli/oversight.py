@@ -62,12 +62,12 @@ def decisions(
     filters = {name: value for name, value in locals().items() if name not in ("limit", "as_json")}
 
     def row(d: Decision) -> Sequence[Any]:
-        where = d.workflow and f"{d.workflow}/{d.node}"
+        where = f"{d.workflow}/{d.node}" if d.workflow else d.question_name
         return (
             d.id,
             d.created_at,
             where,
-            d.pick,
+            d.pick or d.value,
             d.confidence,
             d.action,
             d.outcome,

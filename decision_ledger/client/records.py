@@ -83,6 +83,7 @@ class Decision(Record):
     draft: bool
     node: str | None
     question_type: str
+    question_name: str | None
     adapter: str
     model: str | None
     calibrated: bool

@@ -227,7 +227,7 @@ class Routes:
         return _get(r.Page[r.Adapter], "adapters")
 
     @listing
-    def keys(self) -> Call[r.Page[r.Key]]:
+    def api_keys(self) -> Call[r.Page[r.Key]]:
         return _get(r.Page[r.Key], "keys")
 
     @endpoint

@@ -11,7 +11,7 @@ from typing import Any, Self
 from decision_ledger.domain import events as ev
 from decision_ledger.domain import ids
 from decision_ledger.domain.aggregate import Act
-from decision_ledger.domain.decision import Decision, Deliberation, check_outcome
+from decision_ledger.domain.decision import Decision, Deliberation
 from decision_ledger.domain.errors import Refused
 from decision_ledger.domain.escalation import Escalation
 from decision_ledger.domain.graph import DecisionStep, Graph, TaskStep
@@ -62,6 +62,11 @@ class Case:
     @property
     def task_id(self) -> str:
         return ids.sibling("task", self.run.id, self.run.step_number)
+
+    @property
+    def outcomes(self) -> list[str]:
+        """What the decision could have been."""
+        return self.graph.decision(self._decision.made.node or "").values
 
     # Models and timers
 
@@ -116,16 +121,8 @@ class Case:
         seen_revisions: Collection[int] | None = None,
     ) -> Override:
         decision = self._decision
-        check_outcome(outcome, self.graph.decision(decision.made.node or "").values)
-        if not enabled:
-            raise Refused("override_disabled", "Overrides are turned off for this tenant (systemone.override).")
-        closed = decision.finalized
-        if seen_revisions is not None and (closed or self._ruling).revision not in seen_revisions:
-            raise Refused("precondition_failed", "This decision has changed since you read it. Read it again.")
-        if closed:
-            what = "a later step has started" if closed.closed_by == "step_started" else "the run has ended"
-            by = f" (closed by {closed.actor})" if closed.actor else ""
-            raise Refused("bad_state", f"This decision is final: {what}{by}.", answered_by=closed.actor)
+        is_stale = seen_revisions is not None and (decision.finalized or self._ruling).revision not in seen_revisions
+        decision.check_override(outcome, self.outcomes, enabled=enabled, is_stale=is_stale)
 
         id = ids.sibling("override", self.run.id, self.run.version + 1)
         override = Override.applied(act, id, decision, outcome, self._ruling.outcome, note_hash)

@@ -12,7 +12,9 @@ from decision_ledger.domain.gate import Verdict, doubt
 from decision_ledger.domain.graph import DecisionStep
 from decision_ledger.domain.run import Ruling, Run
 from decision_ledger.domain.values import Attempt
-from decision_ledger.domain.words import ClosedBy
+from decision_ledger.domain.words import ClosedBy, DecidedBy
+
+_WHY_FINAL = {"step_started": "a later step has started", "recorded": "it was asked outside any run"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +30,12 @@ class Deliberation:
 def check_outcome(outcome: str, outcomes: Sequence[str]) -> None:
     if outcome not in outcomes:
         raise invalid("/outcome", "is not one of this decision's outcomes", "invalid_outcome")
+
+
+def _summary(attempt: Attempt) -> dict[str, Any]:
+    """The fields of the attempt that speaks for a decision."""
+    fields = ("adapter", "model", "calibrated", "pick", "value", "confidence", "threshold", "cause")
+    return {name: getattr(attempt, name) for name in fields}
 
 
 class Decision(Aggregate):
@@ -50,13 +58,7 @@ class Decision(Aggregate):
             node=step.id,
             workflow_version=run.started.workflow_version,
             question_type="choice",
-            adapter=leading.adapter,
-            model=leading.model,
-            calibrated=leading.calibrated,
-            pick=leading.pick,
-            confidence=leading.confidence,
-            threshold=leading.threshold,
-            cause=verdict.cause or leading.cause,
+            **_summary(leading) | {"cause": verdict.cause or leading.cause},
             doubt=doubt(step, leading),
             action=verdict.action,
             outcome=verdict.outcome,
@@ -68,6 +70,29 @@ class Decision(Aggregate):
             state_hash=deliberation.state_hash,
             rationale_hash=deliberation.rationale_hash,
         )
+        return decision
+
+    @classmethod
+    def record(cls, act: Act, id: str, tenant: str, question_type: str, attempt: Attempt, **hashes: str | None) -> Self:
+        """A question that was asked outside any run. No gate applies, so it is final at once."""
+        decision = cls.blank(id, tenant)
+        decided_by: DecidedBy | None = None if attempt.cause else "model"
+        act.record(
+            decision,
+            ev.DecisionMade,
+            **dict.fromkeys(("run_id", "workflow", "workflow_version", "node", "policy")),
+            draft=False,
+            decision_id=id,
+            question_type=question_type,
+            **_summary(attempt),
+            action="record",
+            outcome=attempt.pick,
+            decided_by=decided_by,
+            attempts=[attempt],
+            state_hash=hashes["input_hash"],
+            **hashes,
+        )
+        decision.finalize(act, Ruling(id, "", attempt.pick, None, decided_by), "recorded")
         return decision
 
     @property
@@ -93,6 +118,18 @@ class Decision(Aggregate):
             revision=ruling.revision,
             closed_by=closed_by,
         )
+
+    def check_override(self, outcome: str, outcomes: Sequence[str], *, enabled: bool, is_stale: bool = False) -> None:
+        """Raises unless this decision may be overridden."""
+        check_outcome(outcome, outcomes)
+        if not enabled:
+            raise Refused("override_disabled", "Overrides are turned off for this tenant (systemone.override).")
+        if is_stale:
+            raise Refused("precondition_failed", "This decision has changed since you read it. Read it again.")
+        if closed := self.finalized:
+            why = _WHY_FINAL.get(closed.closed_by, "the run has ended")
+            by = f" (closed by {closed.actor})" if closed.actor else ""
+            raise Refused("bad_state", f"This decision is final: {why}{by}.", answered_by=closed.actor)
 
     def review(self, act: Act, outcome: str, note_hash: str | None) -> None:
         """States the right outcome for the record. It changes no run."""

@@ -1,16 +1,15 @@
 """The operator's models."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 
 from decision_ledger.config import BadConfig, Config
-from decision_ledger.models import Choice, DecisionModel, ModelError
+from decision_ledger.models import Choice, ModelError
 from decision_ledger.models.registry import Registry
 
 
-def registry_of(config: Config, models: Mapping[str, DecisionModel] | None = None) -> Registry:
+def registry_of(config: Config) -> Registry:
     try:
-        return Registry(config.adapters, config.env, models)
+        return Registry(config.adapters, config.env)
     except ValueError as error:
         raise BadConfig(str(error)) from None
 

@@ -1,6 +1,7 @@
 """What people do about decisions: answer, override, review, and read the private text."""
 
 import hmac
+import secrets
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -13,7 +14,7 @@ from decision_ledger.domain.decision import Decision, check_outcome
 from decision_ledger.domain.errors import Refused, invalid, not_found
 from decision_ledger.domain.override import Override
 from decision_ledger.engine import texts
-from decision_ledger.engine.context import Context, new_id, until_it_wins
+from decision_ledger.engine.context import Context, until_it_wins
 from decision_ledger.engine.directory import Caller
 from decision_ledger.engine.runs import OpenCase, Runs
 from decision_ledger.projections.inspector import note_name
@@ -62,7 +63,7 @@ class Oversight:
         self, caller: Caller, id: str, outcome: str, note: str | None, seen_revisions: Collection[int] | None = None
     ) -> None:
         noted, enabled = self._note(note), (await caller.configuration.settings()).override
-        decision, _ = await self._decision(caller, id)
+        decision, vault = await self._decision(caller, id)
 
         def command(opened: OpenCase, act: Act) -> None:
             def override(note_hash: str | None) -> None:
@@ -71,10 +72,12 @@ class Oversight:
             noted.add(opened.vault, opened.commit.changes, act, override)
 
         try:
+            if decision.made.run_id is None:  # final from the start, so this always raises
+                decision.check_override(outcome, await self._outcomes(decision, vault), enabled=enabled)
             await self._runs.change(caller.tenant, "decision", id, caller.actor, command)
         except Refused as refusal:
             if refusal.code in _RECORDED_REFUSALS:
-                Override.refused(act := self._act(caller), new_id("ovr"), decision, refusal.code)
+                Override.refused(act := self._act(caller), _stream_beside("ovr", id), decision, refusal.code)
                 await self._store.commit(Commit(act.events))
             raise
 
@@ -83,10 +86,12 @@ class Oversight:
 
         async def review() -> None:
             decision, vault = await self._decision(caller, id)
-            opened = await self._runs.open(caller.tenant, "decision", id)
-            check_outcome(outcome, opened.case.graph.decision(decision.made.node or "").values)
+            made, outcomes = decision.made, await self._outcomes(decision, vault)
+            check_outcome(outcome, outcomes)
+            is_private = made.run_id is None and made.question_type == "choice"
+            stated = str(outcomes.index(outcome)) if is_private else outcome
             commit = Commit((act := self._act(caller)).events)
-            noted.add(vault, commit.changes, act, lambda note_hash: decision.review(act, outcome, note_hash))
+            noted.add(vault, commit.changes, act, lambda note_hash: decision.review(act, stated, note_hash))
             await self._store.commit(commit)
 
         await until_it_wins(review)
@@ -129,9 +134,18 @@ class Oversight:
             raise not_found("decision")
         return decision, await self._store.read(lambda session: self._context.private.open(session, id))
 
+    async def _outcomes(self, decision: Decision, vault: Vault | None) -> list[str]:
+        if decision.made.run_id:
+            return (await self._runs.open(decision.tenant, "decision", decision.id)).case.outcomes
+        name = texts.question_name(decision.id)
+        found = await self._store.read(lambda session: vault.read(session, [name])) if vault else {}
+        if name not in found:
+            raise Refused("gone", "This decision's question has been erased.")
+        return [outcome["value"] for outcome in found[name]["outcomes"]]
+
     async def _remark(self, caller: Caller, event: type[ev.Event], **fields: Any) -> None:
         act = self._act(caller)
-        act.record(Remark.blank(new_id("remark"), caller.tenant), event, **fields)
+        act.record(Remark.blank(_stream_beside("remark", fields["decision_id"]), caller.tenant), event, **fields)
         await self._store.commit(Commit(act.events))
 
     def _act(self, caller: Caller) -> Act:
@@ -144,11 +158,18 @@ class Oversight:
         return _Note(text)
 
 
+def _stream_beside(prefix: str, decision_id: str) -> str:
+    """A new stream, named after a decision's run or request so that it can be found from the decision."""
+    return f"{prefix}_{ids.stem(decision_id)}_{secrets.token_hex(8)}"
+
+
 def _why_no_rationale(made: ev.DecisionMade, vault: Vault | None) -> str:
     if made.rationale_hash is None:
         return "no model replied"
     if vault is None:
         return "it has been erased"
-    if made.policy and made.policy.retention == "hash_only":
+    if made.policy is None:
+        return "it was not kept, or its retention period has ended"
+    if made.policy.retention == "hash_only":
         return "only its hash was kept (hash_only)"
     return "its retention period has ended"

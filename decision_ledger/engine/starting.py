@@ -26,6 +26,7 @@ from decision_ledger.store.private import Vault
 from decision_ledger.store.recorder import Commit
 
 LONGEST_KEY = 255
+LONGEST_SUBJECT = 1000
 # Enough to fill a group commit, and few enough that no ask spends its deadline queueing behind its own batch.
 _BATCH_AT_ONCE = 128
 
@@ -33,7 +34,7 @@ _BATCH_AT_ONCE = 128
 class StartRun(Shape):
     workflow: Text
     input: Any
-    subject: Annotated[Text, Field(min_length=1, max_length=1000)] | None = None
+    subject: Annotated[Text, Field(min_length=1, max_length=LONGEST_SUBJECT)] | None = None
     workflow_version: Annotated[int, Field(ge=1, le=2**31)] | None = None
     draft: bool = False
 

@@ -27,6 +27,11 @@ def rationale_name(decision_id: str, *, in_run: bool) -> str:
     return f"rationale/{decision_id.rpartition('_')[2]}" if in_run else "rationale"
 
 
+def question_name(decision_id: str) -> str:
+    """Outside a run, the question itself is private text."""
+    return f"question/{decision_id.rpartition('_')[2]}"
+
+
 def live_names(run: Run) -> list[str]:
     """The texts that are kept only while the run is live."""
     return [INPUT, *map(output_name, run.outputs.values())]

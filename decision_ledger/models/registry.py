@@ -110,6 +110,12 @@ class Registry:
         adapter = self._adapters[name] = Adapter(name, model, settings, Slots(settings.max_concurrency))
         return adapter
 
+    def sends_key(self, name: str, key: str) -> bool:
+        """Whether the adapter signs its calls with this key."""
+        if self.why_unavailable(name):
+            return False
+        return self._env.get(getattr(self.get(name).settings, "api_key_env", None) or "", "").strip() == key
+
     async def aclose(self) -> None:
         """Closes the pooled connections."""
         await self._transport.aclose()

@@ -67,6 +67,7 @@ def view(row: Row, line: bytes) -> View:
         "draft": made["draft"],
         "node": row["node"],
         "question_type": made["question_type"],
+        "question_name": None,  # private text, and only outside a run
         "adapter": row["adapter"],
         "model": row["model"],
         "calibrated": made["calibrated"],

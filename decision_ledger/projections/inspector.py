@@ -5,10 +5,10 @@ from typing import Any
 
 import orjson
 
+from decision_ledger.domain import ids
 from decision_ledger.domain.values import Policy
 from decision_ledger.projections import decisions, escalations, workflows
 from decision_ledger.projections.paging import View
-from decision_ledger.store.entries import data_in
 from decision_ledger.store.tables import Session
 
 _SECTIONS = {
@@ -38,15 +38,12 @@ def inspect(session: Session, tenant: str, id: str, now: datetime) -> View | Non
     found |= {"question": None, "outcomes": None, "policy": None, "escalation": escalation, "finalized_at": None}
     found |= {section: [] for section in _SECTIONS.values()}
 
-    lines = session.all(
-        "SELECT state FROM events WHERE run_id = ? OR originator_id = ? ORDER BY sequence", found["run_id"], id
-    )
-    entries = [orjson.loads(row["state"]) for row in lines]
+    entries = _entries(session, id, found["run_id"])
     for entry in entries:
         if entry["data"].get("decision_id") == id:
             _take_in(found, entry)
     if found["run_id"]:
-        document = data_in(lines[0]["state"]).get("document") or workflows.document(
+        document = entries[0]["data"].get("document") or workflows.document(
             session, tenant, found["workflow"], found["workflow_version"]
         )
         config = next(node["config"] for node in document["nodes"] if node["id"] == found["node"])
@@ -58,6 +55,18 @@ def inspect(session: Session, tenant: str, id: str, now: datetime) -> View | Non
             "state": config["state"],
         }
     return found
+
+
+def _entries(session: Session, id: str, run_id: str | None) -> list[dict[str, Any]]:
+    """The run's entries or, outside a run, the decision's own and its request's refused overrides."""
+    overrides = f"ovr_{ids.stem(id)}_"
+    where, values = (
+        ("run_id = ?", [run_id])
+        if run_id
+        else ("originator_id = ? OR originator_id BETWEEN ? AND ?", [id, overrides, overrides + "~"])
+    )
+    rows = session.all(f"SELECT state FROM events WHERE {where} ORDER BY sequence", *values)
+    return [orjson.loads(row["state"]) for row in rows]
 
 
 def _take_in(found: View, entry: dict[str, Any]) -> None:

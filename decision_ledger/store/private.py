@@ -17,7 +17,7 @@ from decision_ledger.domain import ids
 from decision_ledger.domain.times import to_micros
 from decision_ledger.store.canonical import canonical
 from decision_ledger.store.keyring import Keyring
-from decision_ledger.store.tables import Changes, Session, Table
+from decision_ledger.store.tables import Changes, Row, Session, Table
 
 VAULTS = Table("vaults", {"id": "text", "tenant": "text", "subject_hash": "text", "sealed": "bytea"})
 TEXTS = Table("texts", {"id": "text", "sealed": "bytea", "expires_at": "bigint"})
@@ -50,11 +50,11 @@ class Vault:
     def read(self, session: Session, names: Iterable[str], now: datetime | None = None) -> dict[str, Any]:
         """Those that are there, by name. With `now`, a text that has expired is gone even before it is swept."""
         rows = session.all("SELECT * FROM texts WHERE id = ANY(?)", [f"{self.id}/{name}" for name in names])
-        return {
-            row["id"].partition("/")[2]: orjson.loads(self.keyring.open("text", self.salt, row["id"], row["sealed"]))
-            for row in rows
-            if now is None or row["expires_at"] is None or row["expires_at"] > to_micros(now)
-        }
+        kept = (row for row in rows if now is None or row["expires_at"] is None or row["expires_at"] > to_micros(now))
+        return {row["id"].partition("/")[2]: self.unseal(row) for row in kept}
+
+    def unseal(self, row: Row) -> Any:
+        return orjson.loads(self.keyring.open("text", self.salt, row["id"], row["sealed"]))
 
 
 class PrivateStore:
@@ -83,6 +83,13 @@ class PrivateStore:
                 row["id"], plain[:_SALT_BYTES], plain[_SALT_BYTES:].decode() or None, self._keyring
             )
         return {owner: vaults[stem] for owner, stem in stems.items() if stem in vaults}
+
+    def read_each(self, session: Session, names: Mapping[str, str]) -> dict[str, Any]:
+        """One named text for each owner, leaving out those that are gone."""
+        vaults = self.open_all(session, names)
+        owners = {f"{vault.id}/{names[owner]}": owner for owner, vault in vaults.items()}
+        rows = session.all("SELECT * FROM texts WHERE id = ANY(?)", list(owners))
+        return {owners[row["id"]]: vaults[owners[row["id"]]].unseal(row) for row in rows}
 
     def subject_hash(self, tenant: str, subject: str) -> str:
         return self._keyring.digest("subject", tenant, subject)
