@@ -1,0 +1,127 @@
+import pytest
+
+from tests.support.api import Api
+from tests.support.provider import says
+from tests.support.service import running
+from tests.support.workflows import one_decision, then_tasks
+
+ROLES = ("service", "reviewer", "auditor", "subscriber", "admin")
+# Who may call each route, besides admins.
+ACCESS = {
+    "POST /runs": "service",
+    "POST /runs/batch": "service",
+    "GET /runs": "service reviewer auditor",
+    "GET /runs/{id}": "service reviewer auditor",
+    "GET /runs/{id}/trace": "service reviewer auditor",
+    "POST /runs/{id}/cancel": "service",
+    "POST /tasks/claim": "service",
+    "POST /tasks/{id}/complete": "service",
+    "POST /tasks/{id}/fail": "service",
+    "POST /tasks/{id}/heartbeat": "service",
+    "GET /decisions": "reviewer auditor",
+    "GET /decisions/{id}": "reviewer auditor",
+    "GET /decisions/{id}/input": "reviewer",
+    "GET /decisions/{id}/rationale": "reviewer auditor",
+    "POST /decisions/{id}/override": "reviewer",
+    "POST /decisions/{id}/review": "reviewer",
+    "POST /decisions/{id}/check-input": "auditor",
+    "GET /escalations": "reviewer auditor",
+    "GET /escalations/{id}": "reviewer auditor",
+    "POST /escalations/{id}/approve": "reviewer",
+    "POST /escalations/{id}/reject": "reviewer",
+    "GET /workflows": "auditor",
+    "GET /workflows/{name}": "auditor",
+    "PUT /workflows/{name}": "",
+    "POST /workflows/{name}/publish": "",
+    "GET /workflows/{name}/versions/{n}": "auditor",
+    "GET /audit": "auditor",
+    "GET /settings": "auditor",
+    "PATCH /settings": "",
+    "GET /adapters": "auditor",
+    "POST /systemone": "service",
+    "GET /models": "service",
+    "GET /keys": "",
+    "POST /keys": "",
+    "DELETE /keys/{id}": "",
+}
+BODIES = {"override": {"outcome": "refund"}, "review": {"outcome": "refund"}, "check-input": {"input": "x"}}
+
+
+def test_the_table_above_has_every_route(service):
+    paths = service.http.get("/openapi.json").json()["paths"]
+    documented = {f"{method.upper()} {path[3:]}" for path in paths if path.startswith("/v1") for method in paths[path]}
+    assert documented == set(ACCESS)
+
+
+def test_each_role_may_call_its_routes_and_no_others(service, api):
+    callers = {role: api.as_new(role) for role in ROLES}
+    for route, roles in ACCESS.items():
+        method, path = route.format(id="x", name="x", n=1).split()
+        assert service.http.request(method, f"/v1{path}").status_code == 401, route
+        statuses = {role: caller.request(method, path).status_code for role, caller in callers.items()}
+        assert {role for role, status in statuses.items() if status != 403} == {*roles.split(), "admin"}, route
+        assert max(statuses.values()) < 500, route
+
+
+def test_another_tenants_things_are_not_found_or_listed(service, api):
+    api.publish(then_tasks())
+    api.start()
+    run, [task] = api.start({"main": says("refund", 0.1)}, subject="someone"), api.claim("pay")
+    api.start()
+    [made] = run["decisions"]
+    ids = {
+        "runs": run["id"],
+        "tasks": task["id"],
+        "decisions": made["id"],
+        "escalations": made["escalation_id"],
+        "keys": api.id,
+    }
+    before, stranger = api.events(), service.admin("stranger")
+
+    for route in ACCESS:
+        if "{" in route and not route.startswith("PUT"):
+            _, kind, *rest = route.split("/")
+            method, path = route.format(id=ids.get(kind), name="flow", n=1).split()
+            stranger.call(method, path, {"lease": task["lease"]} if kind == "tasks" else BODIES.get(rest[-1]), 404)
+    for path in ("/runs", "/decisions", "/escalations", "/workflows"):
+        assert stranger.all(path) == []
+    assert (
+        stranger.all("/decisions", subject="someone")
+        == stranger.all("/audit", run=run["id"])
+        == stranger.claim("pay")
+        == []
+    )
+    assert api.events() == before
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda key: key[:-1], lambda key: key[:-4] + "AAAA", lambda key: "dlk_" + "0" * 20 + key[24:]]
+)
+def test_a_wrong_key_is_refused(service, api, spoil):
+    reply = Api(service.http, spoil(api.key)).request("GET", "/runs")
+    assert (reply.status_code, reply.headers["www-authenticate"]) == (401, "Bearer")
+
+
+def test_a_revoked_key_stops_on_every_process_at_once(config, service, api):
+    auditor = api.as_new("auditor", "outside firm")
+    with running(config, service.clock) as replica:
+        there = Api(replica.http, auditor.key)
+        there.get("/audit")
+        api.call("DELETE", f"/keys/{auditor.id}", status=204)
+        there.get("/audit", 401)
+    listed = api.all("/keys")[-1]
+    assert (listed["name"], listed["role"], "key" in listed) == ("outside firm", "auditor", False)
+    assert listed["revoked_at"]
+
+
+def test_a_service_is_not_shown_peoples_names(api):
+    api.publish(one_decision())
+    run = api.start({"main": says("refund", 0.1)})
+    api.as_new("reviewer", "night shift").answer(run, "approve")
+    trace = f"/runs/{run['id']}/trace"
+    assert "night shift" in str(api.get(trace))
+    assert "night shift" not in str(api.as_new("service").get(trace))
+
+
+def test_health_and_docs_need_no_key(service):
+    assert [service.http.get(path).status_code for path in ("/healthz", "/readyz", "/docs")] == [200] * 3

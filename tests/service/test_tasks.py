@@ -1,0 +1,107 @@
+import time
+
+from tests.support.api import at_once
+from tests.support.workflows import edge, task, then_tasks
+
+
+def test_a_worker_gets_the_input_and_earlier_results(api):
+    document = then_tasks(pay={"queue": "money"})
+    document["edges"].append(edge("pay", "notify"))
+    api.publish(document)
+    run = api.start({"order": 2**63 + 1})
+
+    [first] = api.claim("money")
+    assert (first["run_id"], first["node"], first["input"]) == (run["id"], "pay", {"order": 2**63 + 1})
+    assert first["lease_expires_at"] == "2030-01-15T12:01:00.000000Z"
+    assert (api.run(run)["status"], api.claim("money")) == ("running", [])
+    assert api.report(first, "complete", output={"paid": 5})["step"] == {"node": "notify", "state": "ready"}
+
+    [second] = api.claim("notify")
+    assert second["steps"] == {
+        "triage": {"outcome": "refund", "output": None},
+        "pay": {"outcome": None, "output": {"paid": 5}},
+    }
+    api.report(first, "complete", 409)
+    assert api.report(second, "complete")["status"] == "succeeded"
+
+
+def test_an_expired_lease_is_stale_and_the_task_is_offered_again(service, api):
+    api.publish({"nodes": [task("pay", leaseSeconds=10)]})
+    api.start()
+    [first] = api.claim("pay")
+    service.wait(seconds=10)
+    [second] = api.claim("pay")
+    assert (second["id"], second["attempt"]) == (first["id"], 2)
+    for what in ("complete", "fail", "heartbeat"):
+        assert api.report(first, what, 409)["code"] == "bad_state"
+    assert api.report(second, "complete")["status"] == "succeeded"
+
+
+def test_a_lease_is_stale_from_its_expiry_even_before_the_timer_fires(service, api):
+    api.publish({"nodes": [task("pay", leaseSeconds=10)]})
+    api.start()
+    [claimed] = api.claim("pay")
+    service.clock.time = service.clock.time.replace(second=10)
+    api.report(claimed, "complete", 409)
+
+
+def test_heartbeats_extend_a_lease_without_entries(service, api):
+    api.publish({"nodes": [task("pay", leaseSeconds=10)]})
+    run = api.start()
+    [claimed] = api.claim("pay")
+    story = api.story(run)
+    for _ in range(3):
+        service.wait(seconds=9)
+        extended = api.report(claimed, "heartbeat")
+    assert extended["lease_expires_at"] == "2030-01-15T12:00:37.000000Z"
+    assert (api.claim("pay"), api.story(run)) == ([], story)
+    service.wait(seconds=10)
+    assert api.run(run)["step"]["state"] == "ready"
+
+
+def test_the_run_fails_after_its_last_attempt_however_each_ended(service, api):
+    api.publish({"nodes": [task("pay")]})
+    run = api.start()
+    assert api.report(api.claim("pay")[0], "fail")["status"] == "waiting"
+    api.report(api.claim("pay")[0], "fail")
+    api.claim("pay")
+    service.wait(seconds=60)
+    assert (api.run(run)["status"], api.run(run)["reason"], api.claim("pay")) == ("failed", "failed:pay", [])
+    assert [each["cause"] for each in api.data(run, "step.failed")] == ["reported", "reported", "lease_expired"]
+
+
+def test_a_lease_cannot_be_guessed_or_outlive_a_cancel(api):
+    api.publish({"nodes": [task("pay")]})
+    run = api.start()
+    [claimed] = api.claim("pay")
+    assert claimed["lease"] not in str(api.events())
+    api.report(claimed | {"lease": "guess"}, "complete", 409)
+    api.report(claimed | {"id": claimed["id"] + "9"}, "complete", 404)
+    api.post(f"/runs/{run['id']}/cancel")
+    assert "cancelled" in api.report(claimed, "complete", 409)["detail"]
+
+
+def test_a_key_can_be_limited_to_some_queues(api):
+    api.publish({"nodes": [task("pay")]})
+    api.start()
+    limited = api.as_new("service", queues=["notify"])
+    assert limited.claim("notify") == []
+    limited.post("/tasks/claim", {"queue": "pay"}, 403)
+    limited.report(api.claim("pay")[0], "complete", 403)
+
+
+def test_tasks_go_out_longest_waiting_first_and_each_to_one_worker(api):
+    api.publish({"nodes": [task("pay")]})
+    first = [api.start()["id"] for _ in range(3)]
+    rest = [run["id"] for run in api.start_many(["x"] * 40)]
+    assert [each["run_id"] for each in api.claim("pay", limit=3)] == first
+    claimed = at_once(*[lambda: api.claim("pay", limit=5)] * 8)
+    claimed.append(api.claim("pay", limit=100))
+    assert sorted(each["run_id"] for tasks in claimed for each in tasks) == sorted(rest)
+
+
+def test_a_waiting_claim_gets_a_task_that_arrives(api):
+    api.publish({"nodes": [task("pay")]})
+    [claimed], run = at_once(lambda: api.claim("pay", wait_seconds=30), lambda: time.sleep(0.1) or api.start())
+    assert claimed["run_id"] == run["id"]
+    assert api.claim("pay", wait_seconds=0.05) == []

@@ -1,0 +1,94 @@
+"""PostgreSQL for tests: a schema on a server that is already running, or a server of the test's own."""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import uuid
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import quote
+
+import psycopg
+import pytest
+
+_USUAL_URLS = ("postgresql:///postgres", "postgresql://postgres@127.0.0.1/postgres")
+
+
+def _missing(what):
+    (pytest.fail if os.environ.get("LEDGER_TEST_REQUIRE_POSTGRES") else pytest.skip)(what)
+
+
+def _with_option(url, option):
+    return url + ("&" if "?" in url else "?") + option
+
+
+@contextmanager
+def scratch_database():
+    named = os.environ.get("LEDGER_TEST_POSTGRES_URL")
+    for url in [named] if named else _USUAL_URLS:
+        try:
+            connection = psycopg.connect(url, autocommit=True, connect_timeout=2)
+            break
+        except psycopg.OperationalError:
+            continue
+    else:
+        _missing("PostgreSQL is not reachable; set LEDGER_TEST_POSTGRES_URL")
+    name = f"ledger_test_{uuid.uuid4().hex}"
+    with connection:
+        connection.execute(f"CREATE DATABASE {name}")
+        try:
+            yield _with_option(url, f"dbname={name}")
+        finally:
+            connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+def new_schema(url):
+    name = f"s{uuid.uuid4().hex}"
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute(f"CREATE SCHEMA {name}")
+    return _with_option(url, "options=" + quote(f"-csearch_path={name}"))
+
+
+def program(name):
+    found = shutil.which(name) or next(iter(sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))), None)
+    return found or _missing(f"PostgreSQL's {name} is not installed")
+
+
+class OwnServer:
+    """A server that a test may stop, crash, and read the files of."""
+
+    def __init__(self, *settings):
+        self._initdb, self._pg_ctl = program("initdb"), program("pg_ctl")
+        # PostgreSQL refuses to run as root.
+        self._user = "nobody" if os.geteuid() == 0 else None
+        self.folder = Path(tempfile.mkdtemp(prefix="ledger-postgres-"))
+        if self._user:
+            shutil.chown(self.folder, self._user)
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        self.url = f"postgresql://ledger@127.0.0.1:{port}/postgres"
+        settings = (f"port={port}", "listen_addresses=127.0.0.1", f"unix_socket_directories={self.folder}", *settings)
+        self._options = " ".join(f"-c {setting}" for setting in settings)
+
+    def _run(self, *command):
+        subprocess.run(
+            [*command, "-D", self.folder / "data"], user=self._user, cwd=self.folder, check=True, capture_output=True
+        )
+
+    def start(self):
+        self._run(self._pg_ctl, "start", "-w", "-o", self._options, "-l", self.folder / "log")
+
+    def stop(self, mode="fast"):
+        self._run(self._pg_ctl, "stop", "-w", "-m", mode)
+
+    def __enter__(self):
+        self._run(self._initdb, "--no-sync", "-U", "ledger", "-A", "trust", "-E", "UTF8", "--locale=C")
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        if (self.folder / "data" / "postmaster.pid").exists():
+            self.stop("immediate")
+        shutil.rmtree(self.folder)

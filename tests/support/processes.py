@@ -1,0 +1,91 @@
+"""The installed command, and real server processes."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
+
+import httpx2
+
+from tests.support.api import Api, eventually
+
+COMMAND = (sys.executable, "-m", "decision_ledger")
+
+
+class Installation:
+    """One ledger, as an operator sets it up. Whatever it starts, it stops."""
+
+    def __init__(self, home, database_url=None, adapters=None, **tables):
+        self.home, self._servers, self._exits = home, 0, ExitStack()
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith("LEDGER_")}
+        self.env |= {"LEDGER_HOME": str(home)} | ({"LEDGER_DATABASE_URL": database_url} if database_url else {})
+        tables |= {f'adapters."{name}"': table for name, table in (adapters or {}).items()}
+        home.mkdir(mode=0o700, exist_ok=True)
+        sections = (
+            f"[{name}]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in table.items())
+            for name, table in tables.items()
+        )
+        (home / "ledger.toml").write_text("".join(sections))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._exits.close()
+
+    def command(self, *arguments, code=0, **env):
+        done = subprocess.run(
+            [*COMMAND, *map(str, arguments)], env=self.env | env, capture_output=True, text=True, timeout=300
+        )
+        assert done.returncode == code, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    def json_lines(self, *arguments, code=0):
+        return [json.loads(line) for line in self.command(*arguments, "--json", code=code).stdout.splitlines()]
+
+    def serve(self, *arguments, command="serve", port=0, **env):
+        """Starts a server and points later commands at it."""
+        self._servers += 1
+        log = self.home / f"server-{self._servers}.log"
+        with log.open("w") as output:
+            process = subprocess.Popen(
+                [*COMMAND, command, "--port", str(port), *arguments],
+                env=self.env | env,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        server = Server(process, log)
+        self._exits.callback(server.kill)
+        server.url = eventually(lambda: server.said(r"Serving on (\S+)"), 120)
+        if key := server.said(r"LEDGER_API_KEY=(\S+)"):
+            self.env["LEDGER_API_KEY"] = key
+        self.env["LEDGER_URL"] = server.url
+        server.http = self._exits.enter_context(httpx2.Client(base_url=server.url, timeout=60, trust_env=False))
+        server.api = Api(server.http, self.env.get("LEDGER_API_KEY"))
+        assert server.http.get("/readyz").status_code == 200
+        return server
+
+
+class Server:
+    def __init__(self, process, log):
+        self.process, self.log = process, log
+
+    def said(self, pattern):
+        found = re.search(pattern, text := self.log.read_text())
+        assert found or self.process.poll() is None, text
+        return found and found[1]
+
+    def kill(self):
+        if self.process.poll() is None:
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+
+    def stop(self):
+        self.process.send_signal(signal.SIGINT)
+        return self.process.wait(60)

@@ -1,0 +1,47 @@
+"""Small workflow documents."""
+
+
+def decision(id="triage", *, end=("refund", "dismiss"), adapter="main", **config):
+    """A step with the outcomes `refund` and `dismiss`, the safest. A config value of None leaves the key out."""
+    config = {
+        "adapter": adapter,
+        "question": "What should happen?",
+        "threshold": {"value": 0.8, "adapter": adapter},
+        "outcomes": [{"value": value, "end": value in end} for value in ("refund", "dismiss")],
+        **config,
+    }
+    return {"id": id, "type": "decision", "config": {key: value for key, value in config.items() if value is not None}}
+
+
+def task(id, **config):
+    return {"id": id, "type": "task", "config": config}
+
+
+def edge(source, to, outcome=None):
+    return {"from": source, "to": to} | ({"outcome": outcome} if outcome else {})
+
+
+def one_decision(**config):
+    return {"nodes": [decision(**config)]}
+
+
+def then_tasks(pay=None, **config):
+    """`refund` leads to the task `pay`, and `dismiss` to the task `notify`."""
+    return {
+        "nodes": [decision(end=(), **config), task("pay", **(pay or {})), task("notify")],
+        "edges": [edge("triage", "pay", "refund"), edge("triage", "notify", "dismiss")],
+    }
+
+
+def two_decisions(**second):
+    """`refund` leads to the decision `confirm`, on the adapter `second`."""
+    return {
+        "nodes": [decision(end=("dismiss",)), decision("confirm", adapter="second", **second)],
+        "edges": [edge("triage", "confirm", "refund")],
+    }
+
+
+FALLBACK = {
+    "belowThreshold": "route_to_fallback_model",
+    "fallback": {"adapter": "second", "threshold": {"value": 0.6, "adapter": "second"}},
+}
