@@ -29,7 +29,7 @@ def page(
     newest_first: bool = False,
 ) -> View:
     listing = Listing("SELECT t.sequence, t.kind, t.topic, t.time, t.state FROM events t", tenant)
-    listing.equal(kind=kind, actor=actor, run_id=run)
+    listing.equal(kind=kind, actor=actor).narrow("t.run_id = ?", run)
     return listing.page(session, window, lambda rows: [_view(row) for row in rows], newest_first=newest_first)
 
 

@@ -8,6 +8,7 @@ import orjson
 
 from decision_ledger.domain import events as ev
 from decision_ledger.domain.escalation import escalation_of
+from decision_ledger.domain.ids import stem
 from decision_ledger.domain.values import Attempt
 from decision_ledger.projections.paging import Listing, View, Window
 from decision_ledger.store.entries import Entry
@@ -19,6 +20,7 @@ DECISIONS = Table(
     "decisions",
     {
         "id": "text",
+        "stem": "text",  # shared by the decisions of one run, or of one request outside a run
         "tenant": "text",
         "sequence": "bigint",
         "confidence": "float8",
@@ -38,9 +40,9 @@ def project(entry: Entry, changes: Changes) -> None:
     match event := entry.event:
         case ev.DecisionMade():
             row = {name: getattr(event, name) for name in _AS_MADE}
-            row |= {"id": event.decision_id, "tenant": event.tenant, "sequence": entry.sequence}
-            row |= {"confidence": event.confidence, "revision": 1, "final": False, "actor": None, "closed_by": None}
-            changes.put(DECISIONS, row)
+            row |= {"id": event.decision_id, "stem": stem(event.decision_id), "tenant": event.tenant}
+            row |= {"sequence": entry.sequence, "confidence": event.confidence}
+            changes.put(DECISIONS, row | {"revision": 1, "final": False, "actor": None, "closed_by": None})
         case ev.DecisionFinalized():
             changes.update(DECISIONS, event.decision_id, **_ruling(event), final=True, closed_by=event.closed_by)
         case ev.RunRouted() if event.decision_id:
@@ -108,7 +110,9 @@ def by_id(session: Session, tenant: str, ids: Sequence[str]) -> dict[str, View]:
 
 def of_runs(session: Session, run_ids: Sequence[str]) -> dict[str, list[View]]:
     found = defaultdict(list)
-    for decision in _views(session.all(f"{_SELECT} WHERE t.run_id = ANY(?) ORDER BY t.sequence", list(run_ids))):
+    for decision in _views(
+        session.all(f"{_SELECT} WHERE t.stem = ANY(?) ORDER BY t.sequence", list(map(stem, run_ids)))
+    ):
         found[decision["run_id"]].append(decision)
     return found
 
@@ -125,11 +129,7 @@ def page(
     **columns: Any,
 ) -> View:
     listing = Listing(_SELECT, tenant).equal(run_id=run, **columns)
+    listing.narrow("t.stem = ?", run and run.removeprefix("run_"))
     listing.where("t.confidence >= ?", min_confidence).where("t.confidence <= ?", max_confidence)
-    # By id rather than by run, because a decision outside any run can have a subject too.
-    listing.where(
-        "t.id IN (SELECT d.id FROM vaults v JOIN decisions d"
-        " ON d.id > 'dec_' || v.id AND d.id < 'dec_' || v.id || '~' WHERE v.subject_hash = ?)",
-        subject_hash,
-    )
+    listing.narrow("t.stem IN (SELECT id FROM vaults WHERE subject_hash = ?)", subject_hash)
     return listing.page(session, window, _views, newest_first=True)

@@ -47,7 +47,9 @@ class Listing:
 
     def __init__(self, select: str, tenant: str) -> None:
         self._select, self._tenant = select, tenant
-        self._conditions, self._values = ["t.tenant = ?"], list[Any]([tenant])
+        self._conditions: list[str] = []
+        self._values: list[Any] = []
+        self._narrow = False
 
     def where(self, condition: str, *values: Any) -> Self:
         """Passed over if a value is None."""
@@ -55,6 +57,11 @@ class Listing:
             self._conditions.append(condition)
             self._values += values
         return self
+
+    def narrow(self, condition: str, value: Any) -> Self:
+        """A condition with an index of its own, which few rows meet."""
+        self._narrow |= value is not None
+        return self.where(condition, value)
 
     def equal(self, **columns: Any) -> Self:
         for column, value in columns.items():
@@ -65,10 +72,13 @@ class Listing:
         self, session: Session, window: Window, show: Callable[[list[Row]], list[View]], *, newest_first: bool
     ) -> View:
         last = head(session, self._tenant)
-        self.where("t.sequence >= ?", window.since and first_at(session, self._tenant, window.since, last))
-        self.where("t.sequence < ?", window.until and first_at(session, self._tenant, window.until, last))
-        self.where("t.sequence < ?" if newest_first else "t.sequence > ?", window.cursor)
-        order = f"ORDER BY t.sequence {'DESC' if newest_first else 'ASC'} LIMIT ?"
+        # Both planners would rather walk the whole tenant in order than sort a few rows. An expression stops them.
+        tenant, sequence = ("t.tenant || ''", "t.sequence + 0") if self._narrow else ("t.tenant", "t.sequence")
+        self.where(f"{tenant} = ?", self._tenant)
+        self.where(f"{sequence} >= ?", window.since and first_at(session, self._tenant, window.since, last))
+        self.where(f"{sequence} < ?", window.until and first_at(session, self._tenant, window.until, last))
+        self.where(f"{sequence} {'<' if newest_first else '>'} ?", window.cursor)
+        order = f"ORDER BY {sequence} {'DESC' if newest_first else 'ASC'} LIMIT ?"
         rows = session.all(
             f"{self._select} WHERE {' AND '.join(self._conditions)} {order}", *self._values, window.limit + 1
         )

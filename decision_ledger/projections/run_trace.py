@@ -110,7 +110,7 @@ def page(
     listing = Listing("SELECT t.* FROM runs t", tenant).equal(workflow=workflow, status=status)
     if status not in (None, "succeeded"):
         listing.where("t.status <> 'succeeded'")  # spelled out, so that the partial index applies
-    listing.where("t.id IN (SELECT 'run_' || id FROM vaults WHERE subject_hash = ?)", subject_hash)
+    listing.narrow("t.id IN (SELECT 'run_' || id FROM vaults WHERE subject_hash = ?)", subject_hash)
     return listing.page(session, window, lambda rows: _views(session, rows), newest_first=True)
 
 

@@ -126,6 +126,7 @@ CREATE TABLE decisions (
     revision integer NOT NULL,
     final boolean NOT NULL,
     id $name PRIMARY KEY,
+    stem $name NOT NULL,
     tenant $name NOT NULL,
     run_id $name,
     workflow $name,
@@ -143,7 +144,7 @@ CREATE TABLE decisions (
 
 CREATE INDEX decisions_in_order ON decisions (tenant, sequence);
 
-CREATE INDEX decisions_by_run ON decisions (run_id) WHERE run_id IS NOT NULL;
+CREATE INDEX decisions_by_stem ON decisions (stem);
 
 CREATE INDEX decisions_by_actor ON decisions (actor, sequence) WHERE actor IS NOT NULL;
 
