@@ -1,5 +1,6 @@
 """The whole service inside the test's process, on a real database, with a clock that the test moves."""
 
+import hashlib
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
@@ -46,6 +47,11 @@ class Service:
 
     def execute(self, sql, *parameters):
         self.database.write(lambda session: session.execute(sql, *parameters))
+
+    def digest(self):
+        """Of every entry's bytes, in order."""
+        rows = self.rows("SELECT state FROM events ORDER BY tenant, sequence")
+        return hashlib.sha256(b"\n".join(row["state"] for row in rows)).hexdigest()
 
     def projections(self):
         return projections(self.database)

@@ -1,0 +1,72 @@
+"""B15: what an earlier release stored opens whole, rebuilds, and goes on."""
+
+import json
+import re
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from decision_ledger.domain.events import EVENT_TYPES
+from decision_ledger.store import migrations
+from tests.ledgers.write import SECRET_KEY
+from tests.support.api import Api
+from tests.support.service import Clock, running
+
+FOLDERS = sorted(Path(__file__).parent.glob("schema-*"))
+
+
+def restore(config, folder):
+    name = "postgres" if config.database_url else "sqlite"
+    dump = (folder / f"{name}.sql").read_text(encoding="utf-8")
+    if config.database_url:
+        with psycopg.connect(config.database_url) as connection:
+            connection.execute(dump)
+    else:
+        with closing(sqlite3.connect(config.in_home("ledger.sqlite3"))) as connection:
+            connection.executescript(dump)
+    return json.loads((folder / f"{name}.json").read_text(encoding="utf-8"))
+
+
+def as_known_then(now, then):
+    """A reply without the fields that it has gained since."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        return {
+            key: as_known_then(now[key], value)
+            for key, value in then.items()
+            if key != "sequence" or "items" not in then
+        }
+    if isinstance(then, list) and isinstance(now, list):
+        return [as_known_then(*pair) for pair in zip(now, then, strict=True)]
+    return now
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_a_stored_ledger_opens_rebuilds_and_goes_on(config, folder):
+    expected, clock = restore(config, folder), Clock()
+    clock.time = datetime.fromisoformat(expected["time"])
+    with running(replace(config, secret_key=SECRET_KEY), clock) as service:
+        stored = service.projections()
+        for table in stored:
+            service.execute(f"DELETE FROM {table}")
+        service.rebuild()
+        assert (service.projections(), service.digest()) == (stored, expected["entries"])
+
+        api, live = Api(service.http, expected["key"]), expected["live"]
+        for path, reply in expected["replies"].items():
+            assert as_known_then(api.get(path), reply) == as_known_then(reply, reply), path
+        assert api.start(live["input"], key=live["key"], subject=live["subject"])["id"] == live["id"]
+        assert api.report(api.claim("notify")[0], "complete")["status"] == "succeeded"
+
+
+def test_the_newest_stored_ledger_has_this_schema_and_every_type_of_event(config):
+    restore(config, FOLDERS[-1])
+    with running(replace(config, secret_key=SECRET_KEY), Clock()) as service:
+        assert {row["topic"] for row in service.rows("SELECT topic FROM events")} == set(EVENT_TYPES)
+        assert "decision_ledger" not in str(service.rows("SELECT * FROM events"))
+    assert FOLDERS[-1].name == f"schema-{len(migrations.scripts()):04}"
+    assert all(re.fullmatch(r"ledger\.[a-z]+\.[a-z]+", topic) for topic in EVENT_TYPES)

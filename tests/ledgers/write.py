@@ -1,0 +1,84 @@
+"""Writes a small ledger that every later release must open: `python -m tests.ledgers.write FOLDER`.
+
+Run it once for each schema version, and never change what it wrote. It needs PostgreSQL and `pg_dump`.
+"""
+
+import json
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from decision_ledger.config import Config
+from tests.support.postgres import program, scratch_database
+from tests.support.provider import Provider, fails, says
+from tests.support.service import Clock, running
+from tests.support.workflows import FALLBACK, edge, one_decision, then_tasks
+
+SECRET_KEY = "a secret key for sample ledgers only"
+
+
+def make_history(service):
+    """At least one event of every type. Returns what a later release must still show and do."""
+    api = service.admin()
+    api.call("DELETE", f"/keys/{api.as_new('auditor').id}", status=204)
+    api.settings(daily_cap=1000)
+    document = then_tasks(escalation={"dueSeconds": 60, "onTimeout": "end_run"}, **FALLBACK)
+    document["edges"].append(edge("pay", "notify"))
+    api.publish(document)
+    api.call("PUT", "/workflows/draft", one_decision())
+    api.start(workflow="draft", draft=True)
+
+    unsure = {"text": "café 🦓", "main": says("refund", 0.5), "second": fails()}
+    live = api.start(unsure, key="a key", subject="a subject")
+    rejected, cancelled, _expired = (api.start(unsure) for _ in range(3))
+    api.answer(live, "approve", note="a note")
+    api.answer(rejected, "reject")
+    api.answer(rejected, "approve", 409)
+    api.override(cancelled, "dismiss", note="another note")
+    api.post(f"/runs/{cancelled['id']}/cancel")
+    api.claim("pay")
+    service.wait(seconds=60)
+    api.report(api.claim("pay")[0], "complete", output={"paid": 2**63})
+    api.override(live, "dismiss", 409)
+    decision = f"/decisions/{live['decisions'][0]['id']}"
+    api.post(f"{decision}/review", {"outcome": "dismiss"})
+    question = {"type": "choice", "instructions": "Which?", "criteria": {"this": None, "that": None}}
+    api.post("/systemone", {"model": "main", "state": "a state", "questions": {"which": question}})
+
+    paths = [f"{decision}/input", f"{decision}/rationale", decision, f"/runs/{live['id']}/trace"]
+    paths += ["/decisions", "/escalations", "/keys", "/settings", "/workflows"]
+    return {
+        "key": api.key,
+        "time": service.clock.time.isoformat(),
+        "replies": {path: api.get(path) for path in paths},
+        "live": {"id": live["id"], "input": unsure, "key": "a key", "subject": "a subject"},
+        "entries": service.digest(),
+    }
+
+
+def write(folder, name, database_url, provider):
+    with tempfile.TemporaryDirectory() as home:
+        with running(Config(Path(home), database_url, SECRET_KEY, provider.adapters), Clock()) as service:
+            expected = make_history(service)
+        if database_url:
+            command = [program("pg_dump"), "--inserts", "--no-owner", "--no-privileges", database_url]
+            lines = subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines()
+            lines = [line for line in lines if line and not line.startswith(("--", "\\", "SET ", "SELECT pg_catalog"))]
+            dump = "\n".join(lines).replace("public.", "")
+        else:
+            with closing(sqlite3.connect(Path(home) / "ledger.sqlite3")) as connection:
+                dump = "\n".join(connection.iterdump())
+    (folder / f"{name}.sql").write_text(dump + "\n", encoding="utf-8")
+    (folder / f"{name}.json").write_text(json.dumps(expected) + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    (target := Path(sys.argv[1])).mkdir()
+    hosted = Provider()
+    with scratch_database() as url:
+        write(target, "postgres", url, hosted)
+    write(target, "sqlite", None, hosted)
+    hosted.close()
