@@ -1,0 +1,84 @@
+"""The manual's examples run, and its tables agree with the code."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from decision_ledger.config import Config
+from decision_ledger.domain.events import EVENT_TYPES
+from decision_ledger.store.entries import event_in
+from tests.support.processes import Installation
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
+
+
+def text_of(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def blocks(page, language):
+    found = re.findall(rf"```{language}\n(.*?)```", text_of(page), re.DOTALL)
+    assert found
+    return found
+
+
+def test_the_examples_print_what_they_say(tmp_path):
+    with Installation(tmp_path / "home", None, {"local": {"kind": "local", "timeout_seconds": 120}}) as ledger:
+        server = ledger.serve()
+        (file := tmp_path / "triage.yaml").write_text(blocks("README.md", "yaml")[0], encoding="utf-8")
+        ledger.command("publish", file)
+        env = ledger.env | {"TYPESAFE_BASE_URL": server.url, "TYPESAFE_API_KEY": server.api.key}
+        for page in ("README.md", "docs/client.md", "docs/recording.md"):
+            for source in blocks(page, "python"):
+                done = subprocess.run(
+                    [sys.executable, "-c", source], env=env, capture_output=True, text=True, timeout=120
+                )
+                assert done.stdout.splitlines() == re.findall(r"print\(.*  # (.*)", source), done.stderr
+
+        file.write_text(blocks("docs/workflows.md", "yaml")[0], encoding="utf-8")
+        assert "valid" in ledger.command("check", file).stdout
+
+
+def test_the_documented_limits_are_the_defaults(tmp_path):
+    (tmp_path / "ledger.toml").write_text(blocks("docs/operations.md", "toml")[0], encoding="utf-8")
+    documented, default = Config.load({"LEDGER_HOME": str(tmp_path)}), Config(tmp_path)
+    assert (documented.limits.model_dump(exclude_unset=True), documented.engine) == (
+        default.limits.model_dump(),
+        default.engine,
+    )
+
+
+def test_the_entry_format_lists_every_type_with_its_fields():
+    run = ["run_id", "workflow", "draft"]
+    groups = {
+        "run": run,
+        "decision": [*run, "decision_id", "node"],
+        "escalation": [*run, "decision_id", "node", "escalation_id"],
+    }
+    documented = {
+        f"ledger.{type}": {*groups.get(group, []), *re.findall(r"`(.*?)`", fields)}
+        for type, group, fields in re.findall(
+            r"^\| `(.*?)` \|(?: \*(\w+)\*)?(.*)\|$", text_of("docs/adr/0004-entry-format.md"), re.M
+        )
+    }
+    everywhere = {"originator_id", "originator_version", "timestamp", "tenant", "actor"}
+    assert documented == {
+        type: {
+            name + ("" if field.is_required() else "?")
+            for name, field in event.model_fields.items()
+            if name not in everywhere
+        }
+        for type, event in EVENT_TYPES.items()
+    }
+    assert event_in(blocks("docs/audit.md", "json")[0].encode()).outcome == "refund"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text_of(page)):
+        headings = re.findall(r"^#+ (.*)", text_of(page.parent / target if target else page), re.M)
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
