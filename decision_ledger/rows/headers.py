@@ -7,34 +7,64 @@ from collections.abc import Sequence
 from decision_ledger.rows.lines import trim
 from decision_ledger.rows.records import Record
 
+# "Order status" and "General question" are more often cells than names, so those two words take no prefix.
 _USUAL_NAMES = re.compile(
-    r"(\w+_)?(id|text|message|body|subject|description|comment|content|input|question|label|category|status)"
+    r"(\w+_)?(id|text|message|body|subject|description|comment|content|input|label|category)|question|status"
 )
+_FIRST_PERSON = re.compile(r"\b(i|me|my)\b", re.IGNORECASE)
 _DIGITS = re.compile(r"\d+")
 _VALUE = re.compile(r"[\W\d]*\d[\W\d]*|\d{4}-\d\d-\d\d.*|\S+@\S+\.\w+|https?://.*")
 
 
-def key_of(header: str) -> str:
-    """Lower snake case. Marks are kept with letters, since many scripts write their vowels with them."""
-    text = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", unicodedata.normalize("NFC", header)).lower()
+def column_key(text: str) -> str:
+    """The key that a header cell gives its column: `Customer ID` becomes `customer_id`."""
+    text = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", unicodedata.normalize("NFC", text)).lower()
+    # Marks are kept with letters, since many scripts write their vowels with them.
     return "_".join("".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in text).split())
 
 
 def usual_names(record: Record) -> int:
     """How many cells are names that columns often have. They only settle cases that the layout leaves open."""
-    keys = (key_of(cell) for cell in record.filled if len(cell) < 30)
+    keys = (column_key(cell) for cell in record.filled if len(cell) < 30)
     return sum(key.count("_") < 2 and _USUAL_NAMES.fullmatch(key) is not None for key in keys)
 
 
+def looks_like_names(record: Record, below: Sequence[Record]) -> bool:
+    """Whether there is more to go on than one usual name, which a row of data can hold by chance."""
+    names = usual_names(record)
+    return names == len(record.filled) or (names > 0 and _heads_values(record, below))
+
+
 def looks_like_data(record: Record, below: Sequence[Record]) -> bool:
-    """Whether a cell is a value, a sentence, or much like the cells under it."""
+    """Whether a cell is a value, much like the cells under it, or a sentence that is not a form's prompt."""
     others = [other for other in below if list(map(trim, other.cells)) != list(map(trim, record.cells))]
     for column, cell in enumerate(map(trim, record.cells)):
-        words = len(cell.split())
-        if _VALUE.fullmatch(cell) or words > 6 or (words > 2 and cell.endswith((".", "!", "?"))):
+        if _VALUE.fullmatch(cell):
             return True
-        pattern = _DIGITS.sub("0", cell)
-        under = (trim(other.cells[column]) for other in others if column < len(other.cells))
-        if cell and not _USUAL_NAMES.fullmatch(key_of(cell)) and pattern in (_DIGITS.sub("0", c) for c in under):
+        words = len(cell.split())
+        if words > 6 or (words > 2 and cell.endswith((".", "!", "?"))):
+            prompt = len(record.filled) > 1 and cell.endswith("?") and not _FIRST_PERSON.search(cell)
+            if not prompt and not _heads_values(record, others):
+                return True
+        under = (_DIGITS.sub("0", other) for other in _column(others, column))
+        if cell and not _USUAL_NAMES.fullmatch(column_key(cell)) and _DIGITS.sub("0", cell) in under:
             return True
     return False
+
+
+def _heads_values(record: Record, below: Sequence[Record]) -> bool:
+    """Whether a word stands over a column of numbers, dates, codes or addresses, as `Timestamp` does."""
+    for column, cell in enumerate(map(trim, record.cells)):
+        if column_key(cell) and not _is_value(cell):
+            under = _column(below, column)
+            if under and all(map(_is_value, under)):
+                return True
+    return False
+
+
+def _is_value(cell: str) -> bool:
+    return bool(_VALUE.fullmatch(cell) or _DIGITS.search(cell.partition(" ")[0]))
+
+
+def _column(records: Sequence[Record], column: int) -> list[str]:
+    return [text for record in records if column < len(record.cells) and (text := trim(record.cells[column]))]

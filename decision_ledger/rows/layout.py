@@ -1,10 +1,9 @@
 """Finds a table's delimiter and header from its first records, and refuses to guess between two readings."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import dropwhile, islice
 
-from decision_ledger.rows.headers import looks_like_data, usual_names
+from decision_ledger.rows.headers import looks_like_data, looks_like_names, usual_names
 from decision_ledger.rows.lines import MAX_TEXT, OpenText
 from decision_ledger.rows.records import ONE_COLUMN, Record, declared_delimiter, read_records
 from decision_ledger.rows.results import BadRow, UnreadableFile
@@ -59,6 +58,10 @@ class Layout:
     def header_is_data(self) -> bool:
         return looks_like_data(self.header, self.body)
 
+    @property
+    def header_is_names(self) -> bool:
+        return looks_like_names(self.header, self.body)
+
 
 def find_layout(
     open_text: OpenText, delimiter: str | None, header_row: int | None, *, prefer_tabs: bool, notes: list[str]
@@ -85,10 +88,15 @@ def find_layout(
                 else "it has no header that can be read; check that it is not empty and that its quotes are closed"
             )
         if header_row is None:
-            layout = _one_column(layout, notes)
+            layout = _one_column(layout)
 
     if header_row is None:
         _check_header(layout)
+        if not usual_names(layout.header):
+            notes.append(
+                f"Row {layout.header.number} is read as the header. "
+                f"If it is not one, add a row of column names, or {_NAME_THE_ROW}."
+            )
     return layout
 
 
@@ -133,8 +141,13 @@ def _under_title(layout: Layout) -> Layout | None:
     top = table.records[0]
     if table.fit < 0.5 and not (usual_names(table.header) > 1 and not table.header_is_data):
         return None
-    if len(top.cells) > 1 or (usual_names(table.header) and not table.header_is_data):
+    named = table.header_is_names if table.like_prose else usual_names(table.header) > 0
+    if named and not table.header_is_data:
         return table
+    if len(top.cells) > 1:
+        # Padded like a title, but so is the header of a lone column with a remark beside one of its rows.
+        lone = 2 * sum(len(record.filled) == 1 for record in table.body) > len(table.body)
+        return replace(table, rival=top) if lone else table
     doubts = (table.like_prose, usual_names(top) > 0, table.header_is_data, table.fit < 1)
     if sum(doubts) > 1:
         return None
@@ -142,19 +155,33 @@ def _under_title(layout: Layout) -> Layout | None:
 
 
 def _past_wide_title(first: Layout, later: list[Layout]) -> Layout:
-    """A title can have several cells too, as in `Exported,1 May`."""
-    is_data = first.header_is_data
-    if usual_names(first.header) and not is_data and first.fit >= 0.5:
+    """A title can have several cells too, as in `Exported,1 May`.
+
+    Names further down never displace a first row that reads as a header and fits the rows: at most they rival it.
+    """
+    is_data, names = first.header_is_data, usual_names(first.header)
+    if names and not is_data and first.fit >= 0.5:
         return first
-    usual_reach = Counter(record.reach for record in first.records).most_common(1)[0][0]
-    for other in later:
-        wider = other.header.reach > first.header.reach and other.header.reach >= usual_reach
-        names = usual_names(other.header) - usual_names(first.header)
-        if (wider or names > (0 if is_data else 1)) and not other.header_is_data:
-            if names > 0 or is_data or first.header.spaced:
-                return other
-            return first if usual_names(first.header) else replace(first, rival=other.header)
+    # A cell that starts with a space is the rest of a sentence that held the delimiter.
+    others = [each for each in later if not any(cell.startswith(" ") for cell in each.header.cells[1:])]
+    others = [each for each in others if not each.header_is_data]
+    if not others:
+        return first
+    wider = next((each for each in others if _is_wider(each, first.header.reach)), None)
+    other = wider or others[0]
+    named = usual_names(other.header) > names
+    clear = named and (wider is not None or other.header_is_names)
+    like_title = is_data or first.header.spaced
+    if (like_title and (wider or clear)) or (clear and first.fit < 0.5):
+        return other
+    if clear or (like_title and named) or (wider and not names):
+        return replace(first, rival=other.header)
     return first
+
+
+def _is_wider(table: Layout, reach: int) -> bool:
+    """Whether the header and most rows under it go past `reach`. One long row is only a bad row."""
+    return table.header.reach > reach and 2 * sum(record.reach > reach for record in table.body) > len(table.body)
 
 
 def _best(tables: list[Layout], prefer_tabs: bool) -> Layout:
@@ -174,16 +201,21 @@ def _best(tables: list[Layout], prefer_tabs: bool) -> Layout:
     return best
 
 
-def _one_column(layout: Layout, notes: list[str]) -> Layout:
-    """With no columns to count, only its name tells a header from a title or a row."""
-    for start, record in enumerate(layout.records[:5]):
-        if usual_names(record) and (start == 0 or len(record.filled[0].split()) == 1):
-            return replace(layout, start=start)
-    words = [len(record.filled[0].split()) for record in layout.records[:2]]
-    if words[0] > 1 and words[1:] == [1]:
-        return replace(layout, rival=layout.body[0])
-    notes.append(f"Row {layout.header.number} is read as the header of the only column; --header-row names another.")
-    return layout
+def _one_column(layout: Layout) -> Layout:
+    """With no columns to count, any row fits. The first is the header unless it is plainly a title over a name."""
+    top = layout.header
+    if usual_names(top) or not layout.body:
+        return layout
+    second = layout.body[0]
+    phrase, word_under = len(top.filled[0].split()) > 1, len(second.filled[0].split()) == 1
+    set_apart = second.number > top.number + 1 or any(map(str.isdigit, top.filled[0]))
+    if (phrase and set_apart) or top.filled[0].startswith(("```", "# ")):
+        for start, record in enumerate(layout.records[1:5], 1):
+            if len(record.filled[0].split()) == 1:
+                if usual_names(record):
+                    return replace(layout, start=start)
+                break
+    return replace(layout, rival=second) if word_under and (phrase or usual_names(second)) else layout
 
 
 def _check_header(layout: Layout) -> None:
@@ -192,10 +224,10 @@ def _check_header(layout: Layout) -> None:
         raise UnreadableFile(
             f"row {layout.broken.number} may be the header, but {layout.broken.reason}; correct it, or {_NAME_THE_ROW}"
         )
+    if layout.rival:
+        first, second = sorted((number, layout.rival.number))
+        raise UnreadableFile(f"the header could be row {first} or row {second}; {_NAME_THE_ROW}")
     if layout.header_is_data and usual_names(layout.header) < 2:
         raise UnreadableFile(
             f"row {number} looks like data or a title, not a header; add a row of column names, or {_NAME_THE_ROW}"
         )
-    if layout.rival:
-        first, second = sorted((number, layout.rival.number))
-        raise UnreadableFile(f"the header could be row {first} or row {second}; {_NAME_THE_ROW}")

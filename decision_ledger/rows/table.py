@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TextIO
 
-from decision_ledger.rows.headers import key_of
+from decision_ledger.rows.headers import column_key
 from decision_ledger.rows.layout import Layout
 from decision_ledger.rows.lines import OpenText, trim
 from decision_ledger.rows.records import Record, read_records
@@ -123,7 +123,7 @@ def _keys(layout: Layout, notes: list[str]) -> dict[int, str]:
     """Keys by column. A column with neither a name nor any text is left out."""
     columns: dict[str, int] = {}
     for column, cell in enumerate(layout.header.cells[: layout.header.reach]):
-        key = key_of(cell)
+        key = column_key(cell)
         if not key:
             under = (record.cells[column] for record in layout.body if column < len(record.cells))
             if not trim(cell) and not any(map(trim, under)):

@@ -1,5 +1,7 @@
 import pytest
 
+from decision_ledger.rows import column_key
+
 ROWS = [{"id": "1", "text": "Late, again"}, {"id": "2", "text": "Torn box"}]
 BODY = '1,"Late, again"\n2,Torn box\n'
 
@@ -37,7 +39,6 @@ def test_tables_as_people_save_them(saved, content, numbers):
         "Tickets, May\n",
         "Tickets; all of them\n",
         "Exported,2024-05-01\n",
-        "Report,Tickets\n",
         "Tickets, open, closed, and others\n",
     ],
 )
@@ -52,6 +53,59 @@ def test_a_title_is_skipped_with_a_note(saved, title, delimiter):
 def test_headers_become_snake_case(saved):
     file = saved("Ticket Text ,customerID,Gro\u0308ße (cm),विषय,E-Mail\na,b,c,d,e\n")
     assert file.columns == ["ticket_text", "customer_id", "größe_cm", "विषय", "e_mail"]
+
+
+def test_column_key_gives_the_key_of_a_header_cell(saved):
+    assert column_key("Customer ID") == saved("Customer ID,text\n7,Late\n").columns[0] == "customer_id"
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "odd"),
+    [
+        ("customer,topic,queue", "Ann,Lost card,Cards", "Bob,Order status,General question"),
+        ("customer,topic,queue", "Ann,Lost card,Cards", "Bob,Question,Rude comment"),
+        ("Name,What do you need help with?", "Ann,Lost card", "Bob,Order status"),
+        ("Name,What do you need help with?", "Ann,Where is my card?", "Bob,Question"),
+        ("customer,complaint", "Ann,Lost card", "Bob,Hello, order status"),
+        ("customer,complaint", "Ann,Lost card", "Bob,Hello,question"),
+    ],
+)
+@pytest.mark.parametrize("position", range(4))
+def test_a_row_with_usual_names_does_not_displace_a_header_that_fits(saved, header, row, odd, position):
+    rows = [row] * 3
+    rows.insert(position, odd)
+    file = saved("\n".join([header, *rows]))
+    assert file.columns == [column_key(cell) for cell in header.split(",")]
+    assert [row.number for row in file] == [2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("header", ["Complaint", "Reason for contact"])
+def test_nor_does_a_cell_of_the_only_column(read, header):
+    cells = ["Lost card", "Question", "Refund"]
+    assert list(read("\n".join([header, *cells])).values()) == [{column_key(header): cell} for cell in cells]
+
+
+@pytest.mark.parametrize("title", ["Report,Tickets", "Exported,2024-05-01", "Tickets, May"])
+def test_a_title_of_two_cells_is_skipped_above_a_wider_table(read, title):
+    assert read(f"{title}\nname,city,text\nAnn,Ulm,Late\n") == {3: {"name": "Ann", "city": "Ulm", "text": "Late"}}
+
+
+@pytest.mark.parametrize("first", ["Ann,Lost card", "Bob,Order status", "Kunde,Anliegen"])
+def test_a_header_with_no_usual_name_is_read_with_a_note(saved, first):
+    content = f"{first}\nCy,Refund please\nDi,Late parcel\n"
+    file = saved(content)
+    assert [row.number for row in file] == [2, 3]
+    (note,) = file.notes
+    assert note.startswith("Row 1 is read as the header. If it is not one, add a row of column names")
+    assert saved(content, header_row=1).notes == []
+
+
+@pytest.mark.parametrize("prompt", ["What do you need help with?", "How can I help?", "Tell us what went wrong."])
+@pytest.mark.parametrize("time", ["2026/05/01 10:00", "5/1/2026 10:00:00 AM"])
+def test_a_forms_prompt_is_a_column_name(read, prompt, time):
+    assert read(f"Timestamp,Email Address,{prompt}\n{time},ann@example.com,Where is my card?\n") == {
+        2: {"timestamp": time, "email_address": "ann@example.com", column_key(prompt): "Where is my card?"}
+    }
 
 
 def test_an_unnamed_column_with_text_is_kept(saved):
@@ -84,6 +138,7 @@ def test_one_column_keeps_its_commas(saved, header, texts):
 
 def test_one_column_under_a_title_or_padded(read):
     assert read("May export\n\ntext\nLate, again\n") == {4: {"text": "Late, again"}}
+    assert read("```csv\ntext\nLate\n") == read("# my export\ntext\nLate\n") == {3: {"text": "Late"}}
     assert read('text,,\n"Late, again",,\n') == {2: {"text": "Late, again"}}
 
 
@@ -108,6 +163,13 @@ def test_one_column_with_an_unusual_name_says_what_it_assumed(saved):
         ("May export\nAnliegen\nsecret is late\n", "could be row 1 or row 2"),
         ("shop,secret\nkunde,ort,anliegen\nAnn,Ulm,late\n", "could be row 1 or row 2"),
         ('id,"secret\nann,late\nbob,torn\n', "row 1 may be the header"),
+        ("Report,secret\nid,text\n1,late\n", "could be row 1 or row 2"),
+        ("name, secret\nBob,Rude comment\nAnn,Late\n", "could be row 1 or row 2"),
+        ("Ann,secret\nBob,Rude comment\nCy,secret\n", "could be row 1 or row 2"),
+        ("Complaint\nQuestion\nsecret\n", "could be row 1 or row 2"),
+        ("Complaint\nHello, secret comment\nLate, again\n", "could be row 1 or row 2"),
+        ("Complaint,\nLost,\nsecret,ask Ann\nLate,\n", "could be row 1 or row 3"),
+        ("Ann,Where is my secret parcel?\nBob,Late\n", "row 1 looks like data"),
         ("id,secret\n", "a header but no rows"),
         (",,\n,,\n", "no header"),
     ],
