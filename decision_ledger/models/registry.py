@@ -41,11 +41,15 @@ class Adapter:
         # Before a slot is taken, so that a bad request neither queues nor passes for a sign of life.
         require_askable(self.model, state, questions)
         await self.slots.take(timeout)
+        allowed = deadline - time.monotonic()
         try:
             retries = self.settings.retries if self.slots.worth_retrying else 0
-            result = await decide(self.model, state, questions, timeout=deadline - time.monotonic(), retries=retries)
+            result = await decide(self.model, state, questions, timeout=allowed, retries=retries)
         except ModelError as error:
-            self.slots.note(reached=error.cause not in ("timeout", "unavailable"))
+            if error.cause == "timeout":
+                self.slots.note_timeout(allowed=allowed, timeout=timeout)
+            else:
+                self.slots.note(reached=error.cause != "unavailable")
             raise
         finally:
             self.slots.release()

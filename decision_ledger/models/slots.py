@@ -8,6 +8,7 @@ from .errors import ModelError
 DOWN_AFTER_FAILURES = 5
 LONG_QUEUE = 1024
 SILENCE_SECONDS = 1.0
+FAIR_SHARE = 0.9
 
 
 class Slots:
@@ -51,6 +52,13 @@ class Slots:
             self._silent_since = time.monotonic()
         else:
             self._failures += 1
+
+    def note_timeout(self, *, allowed: float, timeout: float) -> None:
+        """Records a call that timed out with `allowed` seconds of its `timeout` left after the wait for a slot."""
+        # A call that the queue cut short says nothing alone. But behind a provider that hangs every call is cut
+        # short, so those count once it has answered nobody for a whole deadline.
+        if allowed >= FAIR_SHARE * timeout or time.monotonic() - self._silent_since >= timeout:
+            self.note(reached=False)
 
     async def _queue(self, timeout: float) -> None:
         # A provider that hangs has no failures until the first deadlines pass; only its silence shows.

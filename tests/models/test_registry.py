@@ -3,11 +3,12 @@ import subprocess
 import sys
 import traceback
 from dataclasses import asdict
+from types import SimpleNamespace
 
 import orjson
 import pytest
 
-from decision_ledger.models import MockModel, ModelError, load_model, slots
+from decision_ledger.models import MockModel, ModelError, load_model, registry, slots
 from decision_ledger.models.registry import Registry
 from tests.models.providers import DIALECTS
 from tests.models.support import BUG, KEY, PRODUCT, TEAM, answering, failure_of, scripted, until
@@ -154,6 +155,41 @@ async def test_calls_do_not_queue_for_a_provider_that_is_down_and_it_is_used_as_
 
     assert [getattr(outcome, "cause", None) for outcome in await burst()] == [None] * 2 + ["unavailable"] * 4
     assert [outcome.answers["q"] for outcome in await burst()] == [PRODUCT] * 6
+
+
+@pytest.fixture
+def queued(monkeypatch):
+    """Queues asks for one slot, on a clock that only the model moves. A step is a call's seconds and outcome."""
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(slots, "time", clock)
+    monkeypatch.setattr(registry, "time", clock)
+
+    async def queued(*steps):
+        remaining = list(steps)
+
+        async def respond(request):
+            await asyncio.sleep(0)
+            seconds, outcome = remaining.pop(0) if remaining else (0, PRODUCT)
+            clock.now += seconds
+            if outcome is TimeoutError:
+                raise TimeoutError
+            return {"q": outcome}
+
+        adapter = adapter_for(MockModel(respond), max_concurrency=1, retries=0, timeout_seconds=100)
+        await asyncio.gather(*(adapter.ask("text", QUESTIONS) for _ in steps), return_exceptions=True)
+        remaining.clear()
+        burst = await asyncio.gather(*(adapter.ask("text", QUESTIONS) for _ in range(3)), return_exceptions=True)
+        return [getattr(outcome, "cause", None) for outcome in burst]
+
+    return queued
+
+
+async def test_calls_that_the_queue_cut_short_do_not_count_against_the_provider(queued):
+    assert await queued((60, PRODUCT), *[(1, TimeoutError)] * 6) == [None] * 3
+
+
+async def test_they_do_count_when_it_has_answered_nobody_for_a_whole_deadline(queued):
+    assert await queued((100, TimeoutError), *[(1, TimeoutError)] * 6) == [None, "unavailable", "unavailable"]
 
 
 async def test_retries_do_not_hold_the_slots_of_a_provider_that_is_down():
