@@ -94,6 +94,15 @@ class Round:
         return (at_least is None or found >= at_least) and (at_most is None or found <= at_most)
 
 
+@dataclass(slots=True)
+class _Asking:
+    """A guard's question in one turn. Its value is final once `done` is set."""
+
+    question: Asked
+    done: asyncio.Event
+    value: Value | None = None
+
+
 class Conversation:
     """The last `window` entries of a conversation, and what its guards have answered in this turn."""
 
@@ -106,8 +115,7 @@ class Conversation:
         self._guards = dict(guards)
         self._timeout = timeout
         self._entries: deque[dict[str, Content]] = deque(maxlen=window)
-        self._turn: dict[str, tuple[Asked, Value | None]] = {}
-        self._asking = asyncio.Lock()
+        self._turn: dict[str, _Asking] = {}
 
     def add(self, role: str, content: Content, *, new_turn: bool | None = None) -> None:
         """Appends an entry. By default one from `user` starts a new turn, in which every guard is due again."""
@@ -122,29 +130,41 @@ class Conversation:
         A model's failure is not raised: its guards are unsure for the rest of the turn.
         """
         guards = self._guards if names is None else {name: self._guards[name] for name in names}
-        async with self._asking:  # Rounds that overlap share one request.
-            turn = self._turn  # Held, so that an answer that arrives late is not reused in the next turn.
-            questions = {name: question for name, guard in guards.items() if (question := _question(guard, state))}
-            due = {name: q for name, q in questions.items() if name not in turn or turn[name][0] != q}
-            result, error, latency = None, None, 0.0
-            if due:
-                started = time.perf_counter()
-                try:
-                    seen = {"conversation": list(self._entries)}
-                    result = await decide(self._model, seen, due, timeout=self._timeout)
-                except ModelError as failure:
-                    error = failure
-                latency = time.perf_counter() - started
-            for name, question in due.items():
-                turn[name] = question, guards[name].value_of(result.answers[name] if result else None)
-            return Round(
-                values={name: turn[name][1] if name in questions else None for name in guards},
-                asked=tuple(due),
-                reused=tuple(name for name in questions if name not in due),
-                latency=latency,
-                error=error,
-                attribution=result.attribution if result else None,
-            )
+        turn = self._turn  # Held, so that an answer that arrives late is not reused in the next turn.
+        questions = {name: question for name, guard in guards.items() if (question := _question(guard, state))}
+        done = asyncio.Event()
+        due = {name: _Asking(q, done) for name, q in questions.items() if name not in turn or turn[name].question != q}
+        turn.update(due)
+        reused = {name: turn[name] for name in questions if name not in due}
+        result, error, latency = None, None, 0.0
+        if due:
+            started = time.perf_counter()
+            try:
+                seen = {"conversation": list(self._entries)}
+                result = await decide(self._model, seen, {name: questions[name] for name in due}, timeout=self._timeout)
+                for name, asking in due.items():
+                    asking.value = guards[name].value_of(result.answers[name])
+            except ModelError as failure:
+                error = failure
+            except asyncio.CancelledError:
+                for name, asking in due.items():
+                    if turn.get(name) is asking:  # The model did not fail, so the guard is still due.
+                        del turn[name]
+                raise
+            finally:
+                done.set()
+            latency = time.perf_counter() - started
+        # Any request still in flight for these began before this round did, so it ends within this round's limit.
+        for asking in reused.values():
+            await asking.done.wait()
+        return Round(
+            values=dict.fromkeys(guards) | {name: asking.value for name, asking in (due | reused).items()},
+            asked=tuple(due),
+            reused=tuple(reused),
+            latency=latency,
+            error=error,
+            attribution=result.attribution if result else None,
+        )
 
 
 def _question(guard: Guard, state: Any) -> Asked | None:

@@ -86,7 +86,8 @@ async def test_options_come_from_the_callers_state():
 async def test_rounds_that_overlap_share_a_request_but_a_late_answer_stays_in_its_turn():
     model = answering(YES, delay=0.02)
     conversation = Conversation(model, {"g": Guard(BUG)})
-    await asyncio.gather(conversation.ask(), conversation.ask())
+    rounds = await asyncio.gather(conversation.ask(), conversation.ask())
+    assert [round_.values for round_ in rounds] == [{"g": True}] * 2
     assert len(model.requests) == 1
 
     conversation.add("user", "one")
@@ -95,3 +96,26 @@ async def test_rounds_that_overlap_share_a_request_but_a_late_answer_stays_in_it
     conversation.add("user", "two")
     await late
     assert (await conversation.ask()).asked == ("g",)
+
+
+async def test_rounds_that_overlap_do_not_wait_in_line_for_a_model_that_hangs():
+    model = answering(YES, delay=60)
+    conversation = Conversation(model, {name: Guard(BUG) for name in "abc"}, timeout=0.05)
+    rounds = [asyncio.create_task(conversation.ask(names)) for names in (["a"], ["b"], ["a", "c"])]
+    await asyncio.sleep(0)
+    assert ["".join(request.questions) for request in model.requests] == ["a", "b", "c"]
+
+    rounds = await asyncio.gather(*rounds)
+    assert [round_.error.cause for round_ in rounds] == ["timeout"] * 3
+    assert (rounds[2].values, rounds[2].reused) == ({"a": None, "c": None}, ("a",))
+
+
+async def test_a_cancelled_round_frees_those_that_share_it_and_its_guards_stay_due():
+    model = answering(YES, delay=60)
+    conversation = Conversation(model, {"g": Guard(BUG)}, timeout=60)
+    first, second = (asyncio.create_task(conversation.ask()) for _ in range(2))
+    await until(lambda: model.requests)
+    first.cancel()
+    assert (await second).unsure("g")
+    model.delay = 0
+    assert (await conversation.ask()).decided("g", True)
