@@ -8,7 +8,7 @@ import pytest
 from decision_ledger.models import Check, Choice, ChoiceAnswer, ConfidenceBelow, Refusal, decide
 from decision_ledger.models.protocol import Trigger
 from tests.models.providers import completion
-from tests.models.support import BUG, TEAM, failure_of
+from tests.models.support import BUG, TEAM, URGENCY, failure_of
 
 THREE = Choice("Which?", ["a", "b", "c"])
 
@@ -97,13 +97,44 @@ async def test_togethers_own_logprobs_layout_is_read(provider):
     top = [{"B": math.log(0.75), "A": math.log(0.25)}, {"A": 0}]
     provider.send({"choices": [{"logprobs": {"tokens": ["B", "<|im_end|>"], "top_logprobs": top}}]})
     answer = (await ask(provider.model("tev1"))).answers["q"]
-    assert (answer.choice, answer.certainty, answer.confidence) == ("billing", pytest.approx(0.75), None)
+    assert (answer.choice, answer.certainty) == ("billing", pytest.approx(0.75))
 
 
 async def test_a_letters_variants_add_up_and_an_unseen_option_is_unknown(provider):
-    provider.send(completion(("A", 0.3), ("B", 0.25), (" B", 0.25), ("The", 0.2)))
+    provider.send(completion(("A", 0.4), ("B", 0.3), (" B", 0.295), ("The", 0.005)))
     answer = (await ask(provider.model("chat"), THREE)).answers["q"]
-    assert (answer.choice, answer.probabilities) == ("b", pytest.approx({"a": 0.375, "b": 0.625}))
+    assert (answer.choice, answer.probabilities) == ("b", pytest.approx({"a": 0.4, "b": 0.595}))
+
+
+async def test_a_recorded_tev1_reply_gives_its_distribution(provider):
+    logprobs = {"A": -0.010753894, "B": -4.635754, "D": -7.135754, "C": -8.510754}
+    provider.send(completion(*((letter, math.exp(logprob)) for letter, logprob in logprobs.items()), ("!", 0)))
+    answer = (await ask(provider.model("tev1"), Choice("Which?", list("abcd")))).answers["q"]
+    assert answer.probabilities == pytest.approx({"a": 0.9893, "b": 0.0097, "c": 0.0002, "d": 0.0008}, abs=5e-5)
+    assert answer.certainty == answer.probabilities["a"]
+
+
+@pytest.mark.parametrize("rest", [[("The", 0.3), ("I", 0.19)], [("The", 0.48), ("C", 0.01)], []])
+@pytest.mark.parametrize("question", [THREE, URGENCY])
+async def test_mass_that_went_elsewhere_adds_no_certainty(provider, question, rest):
+    provider.send(completion(("A", 0.51), *rest))
+    answer = (await ask(provider.model("chat"), question)).answers["q"]
+    assert (answer.certainty, answer.probabilities) == (pytest.approx(0.51), None)
+
+
+@pytest.mark.parametrize(
+    ("true", "false", "probability"), [(0.51, 0.01, 0.51), (0.01, 0.6, 0.4), (0.3, 0.25, 0.5), (0.25, 0.3, 0.5)]
+)
+async def test_nor_does_it_to_a_check(provider, true, false, probability):
+    provider.send(completion(("A", true), ("B", false), ("The", 1 - true - false)))
+    assert (await ask(provider.model("chat"), BUG)).answers["q"].probability == pytest.approx(probability)
+
+
+@pytest.mark.parametrize("mass", [0.9901, 1, 1.005])
+async def test_a_score_on_one_level_stays_whole(provider, mass):
+    provider.send(completion(("C", mass)))
+    answer = (await ask(provider.model("chat"), URGENCY)).answers["q"]
+    assert (answer.score, answer.probabilities) == (2, pytest.approx({2: min(mass, 1)}))
 
 
 @pytest.mark.parametrize(("letter", "probability"), [("A", 0.7), ("B", 0.3)])

@@ -25,6 +25,7 @@ SYSTEM_TEXT = (
     "Select exactly one listed option. Return only its letter, with no explanation."
 )
 MIN_MASS = 0.5
+WHOLE_MASS = 0.99
 MAX_MASS = 1.01
 
 
@@ -139,18 +140,23 @@ def _answer(question: Question, candidates: list[tuple[str, float]]) -> Answer:
     if total > MAX_MASS:
         raise ModelError("protocol", "the reply's logprobs sum to more than 1")
     if total < MIN_MASS:
-        return Refusal()  # The model mostly wanted to say something else; dividing by the rest would hide that.
-    # An option that is not among the candidates stays out of the distribution: it is unknown, not 0.
-    probabilities = {key: mass / total for key, mass in masses.items()}
+        return Refusal()  # The model mostly wanted to say something else.
+    # Never scaled up: what went to other tokens, or to options that are not among the candidates, supports no option.
+    masses = {key: mass / max(total, 1.0) for key, mass in masses.items()}
+    # Masses that fall short of 1 are no distribution, and the rest is unknown. The confidence still carries certainty.
+    whole = total >= WHOLE_MASS
     if isinstance(question, Check):
-        return CheckAnswer(probabilities["true"] if len(masses) == 2 else _one_sided(masses))
+        return CheckAnswer(_probability_of_true(masses.get("true", 0.0), masses.get("false", 0.0)))
     if isinstance(question, Score):
-        by_level = {int(key): p for key, p in probabilities.items()}
-        return ScoreAnswer(min(sum(level * p for level, p in by_level.items()), max(by_level)), by_level)
-    return ChoiceAnswer(min(probabilities, key=lambda key: (-probabilities[key], key)), probabilities)
+        by_level = {int(key): mass for key, mass in masses.items()}
+        score = min(sum(level * mass for level, mass in by_level.items()) / sum(by_level.values()), max(by_level))
+        # Rounded, so that a whole score does not take in the level beside it through a float's last digit.
+        score = round(score, 12)
+        return ScoreAnswer(score, by_level if whole else None, ScoreAnswer(score, by_level).certainty)
+    choice = min(masses, key=lambda key: (-masses[key], key))
+    return ChoiceAnswer(choice, masses if whole else None, masses[choice])
 
 
-def _one_sided(masses: Mapping[str, float]) -> float:
-    """P(true) when only one side is among the candidates: the other gets all that is left, rather than 0."""
-    ((key, mass),) = masses.items()
-    return min(mass, 1.0) if key == "true" else max(1 - mass, 0.0)
+def _probability_of_true(true: float, false: float) -> float:
+    """The likelier side keeps its own mass. The rest counts against it, as far as even odds."""
+    return max(true, 0.5) if true >= false else min(1 - false, 0.5)
