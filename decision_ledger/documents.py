@@ -99,7 +99,7 @@ def from_yaml(text: str) -> Any:
         raise invalid("", f"This is not valid YAML: {error.problem}{where}.") from None
     except RecursionError:
         raise invalid("", "This YAML is nested too deeply.") from None
-    except (yaml.YAMLError, ValueError, LookupError, AttributeError):
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError, OverflowError):
         raise invalid("", "This YAML has a control character, or a value that JSON cannot hold.") from None
 
 

@@ -29,7 +29,7 @@ class DecisionQuery(PeriodQuery):
     model: Filter = None
     cause: Cause | None = None
     decided_by: DecidedBy | None = None
-    actor: Filter = Field(None, description="The id of the last person to approve, reject or override")
+    actor: Filter = Field(None, description="The key id or name of the last person to approve, reject or override")
     final: bool | None = None
     min_confidence: Confidence = None
     max_confidence: Confidence = None
@@ -50,6 +50,7 @@ class Candidate(Shape):
 async def list_decisions(call: Call, query: Annotated[DecisionQuery, Query()]) -> Response:
     """Newest first."""
     filters: dict[str, Any] = query.filters(but="subject") | {"subject_hash": call.subject_hash(query.subject)}
+    filters["actor"] = await call.actor_ids(query.actor)
     return reply(await call.show(lambda session: decisions.page(session, call.tenant, query.window, **filters)))
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from decision_ledger.domain.shapes import Text
+from decision_ledger.domain.shapes import WithoutNul
 from decision_ledger.projections.paging import Window
 
 # A `+` that was not escaped arrives as a space.
@@ -22,7 +22,7 @@ def _in_utc(given: Any) -> datetime:
 
 
 Time = Annotated[datetime, BeforeValidator(_in_utc)]
-Filter = Annotated[Text, Field(min_length=1, max_length=1000)] | None
+Filter = Annotated[str, Field(min_length=1, max_length=1000), WithoutNul] | None
 Limit = Annotated[int, Field(ge=1, le=1000)]
 
 

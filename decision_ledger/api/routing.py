@@ -1,5 +1,6 @@
 """What happens before every handler: who is calling, whether they may, and reading what they sent."""
 
+import asyncio
 import re
 from collections.abc import Callable, Collection, Coroutine
 from dataclasses import dataclass
@@ -16,8 +17,11 @@ from decision_ledger.documents import decoded, from_json, from_yaml
 from decision_ledger.domain import ids
 from decision_ledger.domain.errors import Refused, invalid, not_found
 from decision_ledger.domain.shapes import unknown
+from decision_ledger.domain.values import OPERATOR
 from decision_ledger.domain.words import Role
+from decision_ledger.engine.context import unless_small
 from decision_ledger.engine.directory import Caller
+from decision_ledger.projections import keys
 from decision_ledger.projections.paging import View
 from decision_ledger.store.tables import Session
 from decision_ledger.wiring import Ledger
@@ -81,6 +85,16 @@ class Call(Request):
             raise not_found(kind)
         return found
 
+    async def actor_ids(self, actor: str | None) -> list[str] | None:
+        """An `actor` filter takes an id, or the name on any number of keys."""
+        if actor is None:
+            return None
+        if actor.startswith("key_"):
+            return [actor]
+        private = self.ledger.context.private
+        names = await self.read(lambda session: private.names(session, keys.ids(session, self.tenant)))
+        return sorted(id for id, name in (names | {OPERATOR.id: OPERATOR.id}).items() if name == actor)
+
     def subject_hash(self, subject: str | None) -> str | None:
         return subject and self.ledger.context.private.subject_hash(self.tenant, subject)
 
@@ -128,11 +142,8 @@ class LedgerRoute(APIRoute):
                 _check_query(call, parameters)
                 if self.body_field:
                     limits = call.ledger.context.limits
-                    _take_body(
-                        call,
-                        await self.body_of(call, limits.batch_bytes if access.batch else limits.request_bytes),
-                        access,
-                    )
+                    most = limits.batch_bytes if access.batch else limits.request_bytes
+                    await _take_body(call, await self.body_of(call, most), access)
                 return await handle(call)
             except ClientDisconnect:
                 return Response(status_code=400)
@@ -195,10 +206,12 @@ async def read_body(call: Call, most: int) -> bytes:
     return bytes(body)
 
 
-def _take_body(call: Call, body: bytes, access: Access) -> None:
+async def _take_body(call: Call, body: bytes, access: Access) -> None:
     if body.strip():
-        is_yaml = access.yaml and "yaml" in call.headers.get("content-type", "").lower()
-        call.parsed = from_yaml(decoded(body)) if is_yaml else from_json(body)
+        if access.yaml and "yaml" in call.headers.get("content-type", "").lower():
+            call.parsed = await asyncio.to_thread(from_yaml, decoded(body))
+        else:
+            call.parsed = await unless_small(len(body), lambda: from_json(body))
     call._body = body
     # FastAPI takes `json()` only if there is no content type or a JSON one, and `curl -d` sends a form's. Keys are
     # never sent by a browser of its own accord, so being lenient opens no cross-site request.

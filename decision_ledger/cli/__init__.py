@@ -1,13 +1,15 @@
 """The `decision-ledger` command. Modules import the server's parts only when a command needs them, to start fast."""
 
+import io
 import os
 import sys
-from typing import Any
+from importlib.metadata import version
+from typing import Annotated, Any
 
 import typer
 
 from decision_ledger.cli import batch, database, demo, oversight, workflows
-from decision_ledger.cli.output import complain
+from decision_ledger.cli.output import complain, say
 from decision_ledger.client import LedgerError
 from decision_ledger.failure import Failure
 
@@ -18,7 +20,7 @@ _PLAIN: dict[str, Any] = {
     "add_completion": False,
 }
 
-app = typer.Typer(help="Decisions by fast classifier models: gated, overridable and on record.", **_PLAIN)
+app = typer.Typer(**_PLAIN)
 for command in (
     demo.demo,
     database.serve,
@@ -42,7 +44,28 @@ keys.command("create")(database.create_key)
 app.add_typer(keys, name="keys")
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        say(version("decision-ledger-service"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Decisions by fast classifier models: gated, overridable and on record.
+
+    Commands on the database read LEDGER_HOME and LEDGER_DATABASE_URL. Those that talk to a server read LEDGER_URL and
+    LEDGER_API_KEY.
+    """
+
+
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="decision-ledger")
     except (Failure, LedgerError) as error:
@@ -50,3 +73,6 @@ def main() -> None:
         sys.exit(1)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        complain(f"error: {error.filename or 'output'}: {error.strerror}.")
+        os._exit(1)  # an orderly exit would try to flush the same output again

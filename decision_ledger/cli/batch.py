@@ -18,6 +18,7 @@ from decision_ledger.rows import BadRow, Row, RowFile, UnreadableFile
 _BATCH_ROWS = 100
 _BATCH_BYTES = 4 * 2**20
 _RESUME = "Run the same command again to go on; no row is decided twice."
+_DETECTED = "Detected by default."
 _LINE_EVERY = 5000
 # These are about one row. Any other error would only repeat for all the rest.
 _ROW_STATUSES = (413, 422)
@@ -60,13 +61,15 @@ def run(
     workflow: str,
     file: Path,
     subject: Annotated[str | None, typer.Option(help="The column that says whom each row is about.")] = None,
-    format: Annotated[Literal["csv", "tsv", "json", "jsonl"] | None, typer.Option()] = None,
-    encoding: str | None = None,
-    delimiter: str | None = None,
-    header_row: Annotated[int | None, typer.Option(min=1)] = None,
+    format: Annotated[Literal["csv", "tsv", "json", "jsonl"] | None, typer.Option(help=_DETECTED)] = None,
+    encoding: Annotated[str | None, typer.Option(help=f"Such as cp1252. {_DETECTED}")] = None,
+    delimiter: Annotated[str | None, typer.Option(help=f"One character, or `tab`. {_DETECTED}")] = None,
+    header_row: Annotated[int | None, typer.Option(min=1, help=f"Counted from 1. {_DETECTED}")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Start a run for each row of a CSV, TSV, JSON or JSON Lines file. Safe to repeat after an interruption."""
+    if not file.exists() and Path(workflow).is_file():
+        raise Failure("The workflow's name comes first, and then the file.")
     summary = Summary()
     try:
         rows = RowFile(file, format=format, encoding=encoding, delimiter=delimiter, header_row=header_row)

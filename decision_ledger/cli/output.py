@@ -40,8 +40,7 @@ def printable(value: Any) -> str:
 
 
 def say(line: str = "") -> None:
-    encoding = sys.stdout.encoding
-    print(printable(line).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    print(printable(line), flush=True)
 
 
 def complain(line: str) -> None:

@@ -10,6 +10,7 @@ from decision_ledger.cli.output import AsJson, complain, connect, emit, say
 from decision_ledger.client import LedgerError
 from decision_ledger.documents import check_value, decoded, from_json, from_yaml
 from decision_ledger.domain.errors import Refused
+from decision_ledger.domain.ids import is_name
 from decision_ledger.failure import Failure
 
 _LARGEST_FILE = 16 * 2**20
@@ -23,7 +24,8 @@ def read_workflow(file: Path) -> Any:
         if len(raw) > _LARGEST_FILE:
             raise Failure(f"{file} is too large to be a workflow.")
         text = decoded(raw)
-        is_json = file.suffix.lower() not in (".yaml", ".yml") and text.lstrip().startswith("{")
+        suffix = file.suffix.lower()
+        is_json = suffix == ".json" or (suffix not in (".yaml", ".yml") and text.lstrip().startswith("{"))
         document = from_json(text.encode(errors="surrogatepass")) if is_json else from_yaml(text)
         check_value("", document, _DEEPEST)
     except OSError as error:
@@ -66,6 +68,8 @@ def publish(
     as_json: AsJson = False,
 ) -> None:
     """Save a workflow and publish it as its next version."""
+    if name is None and not is_name(file.stem):
+        raise Failure("The file's name cannot be a workflow's. Give --name, with letters, digits, '.', '_' or '-'.")
     document, name = read_workflow(file), name or file.stem
     try:
         with connect() as client:

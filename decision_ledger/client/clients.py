@@ -25,8 +25,10 @@ class _Connection(Routes):
         self._url = (url or os.environ.get("LEDGER_URL") or DEFAULT_URL).strip().rstrip("/")
         self._timeout, self._retries = timeout, retries
         key = (api_key or os.environ.get("LEDGER_API_KEY", "")).strip()
-        if not (key and key.isascii() and key.isprintable()):
+        if not key:
             raise ValueError("A key is needed: set LEDGER_API_KEY.")
+        if not (key.isascii() and key.isprintable()):
+            raise ValueError("LEDGER_API_KEY has a character that no key has. Copy it again.")
         try:
             is_web_address = httpx2.URL(self._url).scheme in ("http", "https")
         except httpx2.InvalidURL:

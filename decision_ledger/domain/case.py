@@ -44,6 +44,7 @@ class Case:
             workflow_version=graph.version,
             document=graph.document if graph.version is None else None,
             node=graph.start,
+            started_at=act.time,
             lease_expires_at=act.after(ask_lease_seconds) if decides else None,
             **hashes,
         )

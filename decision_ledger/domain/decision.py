@@ -27,11 +27,6 @@ class Deliberation:
     rationale_hash: str | None = None
 
 
-def check_outcome(outcome: str, outcomes: Sequence[str]) -> None:
-    if outcome not in outcomes:
-        raise invalid("/outcome", "is not one of this decision's outcomes", "invalid_outcome")
-
-
 def _summary(attempt: Attempt) -> dict[str, Any]:
     """The fields of the attempt that speaks for a decision."""
     fields = ("adapter", "model", "calibrated", "pick", "value", "confidence", "threshold", "cause")
@@ -119,9 +114,15 @@ class Decision(Aggregate):
             closed_by=closed_by,
         )
 
+    def check_outcome(self, outcome: str, outcomes: Sequence[str]) -> None:
+        if outcome not in outcomes:
+            # Outside a run, the options are private text.
+            listed = f": {', '.join(outcomes)}" if self.made.run_id else ""
+            raise invalid("/outcome", f"is not one of this decision's outcomes{listed}", "invalid_outcome")
+
     def check_override(self, outcome: str, outcomes: Sequence[str], *, enabled: bool, is_stale: bool = False) -> None:
         """Raises unless this decision may be overridden."""
-        check_outcome(outcome, outcomes)
+        self.check_outcome(outcome, outcomes)
         if not enabled:
             raise Refused("override_disabled", "Overrides are turned off for this tenant (systemone.override).")
         if is_stale:

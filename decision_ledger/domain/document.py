@@ -9,6 +9,8 @@ from decision_ledger.domain.errors import invalid
 from decision_ledger.domain.shapes import Shape, Text
 from decision_ledger.domain.words import BelowThreshold, OnAbstain, OnTimeout, Retention
 
+_EDGES_PER_NODE = 25
+
 
 class Part(Shape):
     model_config = ConfigDict(alias_generator=to_camel)
@@ -115,7 +117,8 @@ class Document(Part):
 
     @classmethod
     def within(cls, most_nodes: int, given: object) -> Self:
-        nodes = given.get("nodes") if isinstance(given, dict) else None
-        if isinstance(nodes, list) and len(nodes) > most_nodes:
-            raise invalid("/nodes", f"a workflow has at most {most_nodes} nodes", "too_long")
+        for key, most in (("nodes", most_nodes), ("edges", most_nodes * _EDGES_PER_NODE)):
+            listed = given.get(key) if isinstance(given, dict) else None
+            if isinstance(listed, list) and len(listed) > most:
+                raise invalid(f"/{key}", f"a workflow has at most {most} {key}", "too_long")
         return cls.read(given)

@@ -71,6 +71,8 @@ class RunStarted(RunEvent, topic="run.started"):
 
     workflow_version: int | None
     node: str
+    started_at: datetime
+    """The entry's own time can be later, since it is committed after the first ask."""
     input_hash: str
     lease_expires_at: datetime | None = None
     document: dict[str, Any] | None = None

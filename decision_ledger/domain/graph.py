@@ -125,4 +125,4 @@ def _decision(id: str, config: dict[str, Any], edges: dict[Any, str]) -> Decisio
 
 
 def _ask(config: dict[str, Any], *, fallback: bool) -> Ask:
-    return Ask(config["adapter"], Threshold(**config["threshold"]) if "threshold" in config else None, fallback)
+    return Ask(config["adapter"], Threshold.stored(config["threshold"]) if "threshold" in config else None, fallback)

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, Protocol
 
+from jsonpointer import JsonPointer
+
 from decision_ledger.domain.defaults import filled, is_generative
 from decision_ledger.domain.document import (
     DecisionConfig,
@@ -132,6 +134,10 @@ class _Check:
             self.problem("out_of_range", f"{at}/dailyCapShare", "must be a percentage up to '100%', or 'unlimited'")
         if not _STATE.fullmatch(config.state):
             self.problem("out_of_range", f"{at}/state", "must be a JSON Pointer that starts with /input or /steps")
+        elif config.state.startswith("/steps/"):
+            named, nodes = JsonPointer(config.state).parts[1], [node.id for node in self.document.nodes]
+            if named not in nodes:
+                self.problem("unknown_node", f"{at}/state", unknown("node", named, nodes))
         self.number(f"{at}/holdSeconds", config.hold_seconds, 0, LONGEST_WAIT)
         if config.escalation:
             self.number(f"{at}/escalation/dueSeconds", config.escalation.due_seconds, 0, LONGEST_WAIT)

@@ -12,7 +12,14 @@ from decision_ledger.domain.errors import Issue, Refused
 
 _MOST_ISSUES = 100
 _CODES = {"missing": "required", "unknown_key": "unknown_key", "too_long": "too_long", "string_too_long": "too_long"}
-_EXPECTED = {"model_type": "must be an object", "dict_type": "must be an object", "missing": "is required"}
+_EXPECTED = {
+    "string_too_short": "must not be empty",
+    "too_short": "must not be empty",
+    "string_pattern_mismatch": "is not one that this service gave out",
+    "model_type": "must be an object",
+    "dict_type": "must be an object",
+    "missing": "is required",
+}
 
 
 def _without_nul(text: str) -> str:
@@ -21,7 +28,8 @@ def _without_nul(text: str) -> str:
     return text
 
 
-Text = Annotated[str, AfterValidator(_without_nul)]
+WithoutNul = AfterValidator(_without_nul)
+Text = Annotated[str, WithoutNul]
 """Text that may reach a column: PostgreSQL refuses NUL, and an event that commits must always project."""
 
 

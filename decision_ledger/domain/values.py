@@ -1,6 +1,7 @@
 """Values that events carry."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -11,6 +12,11 @@ class Value(BaseModel):
     """A field that has a default is left out of the entry while it holds that default."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def stored(cls, fields: Mapping[str, Any]) -> Self:
+        """During an upgrade, a newer process may already write optional fields that this one does not know."""
+        return cls.model_validate(fields, extra="ignore")
 
 
 class Actor(Value):

@@ -1,5 +1,6 @@
 """Commands that change a tenant's configuration."""
 
+import asyncio
 import secrets
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -75,7 +76,7 @@ class Administration:
             Tenant.create(act, tenant)
         id = new_id("key")
         token = f"dlk_{ids.stem(id)}_{secrets.token_urlsafe(32)}"
-        Key.create(act, id, tenant, role, self._context.keyring.digest("api-key", token), queues)
+        Key.create(act, id, tenant, role, self._context.keyring.named_hash("api-key", token), queues)
         commit = Commit(act.events)
         self._context.private.create(commit.changes, id, tenant, subject=name)
         await self._store.commit(commit)
@@ -104,8 +105,8 @@ class Administration:
         self, caller: Caller, name: str, document: Any, seen_revisions: Collection[int] | None = None
     ) -> None:
         stream = ids.workflow_stream(caller.tenant, ids.checked_name("name", name))
-        check_value("", document, self._context.limits.nesting)
-        Document.within(self._context.limits.nodes, document)
+        await asyncio.to_thread(check_value, "", document, self._context.limits.nesting)
+        await asyncio.to_thread(Document.within, self._context.limits.nodes, document)
 
         async def save() -> None:
             workflow = await self._store.load(lambda app: app.find(Workflow, stream))

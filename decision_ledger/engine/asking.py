@@ -1,20 +1,24 @@
 """Asks models for as long as the gate wants more, within the daily cap."""
 
+import asyncio
 import time
 from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
+
+import orjson
 
 from decision_ledger.domain import ids
 from decision_ledger.domain.case import Case
 from decision_ledger.domain.decision import Deliberation
 from decision_ledger.domain.gate import gate
-from decision_ledger.domain.graph import Ask, DecisionStep
+from decision_ledger.domain.graph import Ask, DecisionStep, Graph
 from decision_ledger.domain.settings import Settings
 from decision_ledger.domain.values import Attempt, Usage
 from decision_ledger.engine import texts
-from decision_ledger.engine.context import Context
+from decision_ledger.engine.context import Context, unless_small
 from decision_ledger.engine.directory import Directory
 from decision_ledger.models import Choice, ChoiceAnswer, ModelError, Option, Result
 from decision_ledger.models.registry import Registry
@@ -43,6 +47,7 @@ def _question(step: DecisionStep) -> Mapping[str, Choice]:
 class Asker:
     def __init__(self, context: Context, directory: Directory, registry: Registry) -> None:
         self._context, self._directory, self._registry = context, directory, registry
+        self._paces: dict[str, asyncio.Semaphore] = {}
 
     async def deliberate(
         self, case: Case, state: Any, vault: Vault | None, changes: Changes, settings: Settings
@@ -63,10 +68,10 @@ class Asker:
             return Deliberation(attempts, verdict, None)
         name = texts.rationale_name(ids.sibling("decision", run.id, run.step_number), in_run=True)
         rationale_hash = texts.keep_rationale(vault, changes, name, replies, step.policy.retention, self._context.now())
-        saw_input = step.state == "/input" and isinstance(state, dict | list)
-        return Deliberation(
-            attempts, verdict, run.started.input_hash if saw_input else vault.hash(state), rationale_hash
-        )
+        if step.state == "/input" and isinstance(state, dict | list):
+            return Deliberation(attempts, verdict, run.started.input_hash, rationale_hash)
+        state_hash = await unless_small(len(orjson.dumps(state)), lambda: vault.hash(state))
+        return Deliberation(attempts, verdict, state_hash, rationale_hash)
 
     async def _attempt(
         self, case: Case, step: DecisionStep, ask: Ask, state: Any, changes: Changes, settings: Settings
@@ -88,6 +93,19 @@ class Asker:
             else:
                 asked["cause"] = "abstained"
         return Attempt(**asked, **reply.facts), reply.result
+
+    def pace(self, graph: Graph) -> AbstractAsyncContextManager[object]:
+        """Admits as many runs as the workflow's narrowest adapter takes at once.
+
+        Runs of a batch wait here, where no deadline is running, rather than in the adapter's own queue.
+        """
+        steps = [step for step in graph.steps.values() if isinstance(step, DecisionStep)]
+        names = {ask.adapter for step in steps for ask in (step.primary, step.fallback) if ask}
+        adapters = [self._registry.get(name) for name in names if self._registry.why_unavailable(name) is None]
+        if not adapters:
+            return nullcontext()
+        slots, name = min((adapter.settings.max_concurrency, adapter.name) for adapter in adapters)
+        return self._paces.get(name) or self._paces.setdefault(name, asyncio.Semaphore(slots))
 
     def tally(self, tenant: str, adapter: str, workflow: str = "", node: str = "") -> Tally:
         return Tally(tenant, self._context.today(), workflow, node, adapter)

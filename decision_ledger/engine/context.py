@@ -11,9 +11,13 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, TypeVar
 
+import orjson
+
 from decision_ledger.config import EngineOptions, Limits
+from decision_ledger.documents import check_value
 from decision_ledger.domain.errors import Refused
 from decision_ledger.domain.times import rfc3339
+from decision_ledger.store.canonical import canonical
 from decision_ledger.store.database import StoreUnavailable
 from decision_ledger.store.keyring import Keyring
 from decision_ledger.store.private import PrivateStore
@@ -25,6 +29,7 @@ log = logging.getLogger("decision_ledger")
 T = TypeVar("T")
 Clock = Callable[[], datetime]
 
+LARGE_BYTES = 16 * 1024
 _MOST_CONFLICTS = 100
 
 
@@ -40,6 +45,11 @@ def log_failure(what: str, error: BaseException) -> None:
         log.warning("%s. %s", what, error)
     else:
         log.error("%s: %s\n%s", what, type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+
+
+async def unless_small(size: int, work: Callable[[], T]) -> T:
+    """Work on a large value goes to a thread, so that the event loop is not held up."""
+    return work() if size <= LARGE_BYTES else await asyncio.to_thread(work)
 
 
 async def until_it_wins(command: Callable[[], Awaitable[T]]) -> T:
@@ -65,6 +75,22 @@ class Context:
     def today(self) -> str:
         """The day that the cap counts in, which begins at midnight UTC."""
         return rfc3339(self.now())[:10]
+
+    async def accept(self, pointer: str, value: Any) -> bytes:
+        """Holds a caller's JSON value to the limits, and returns its canonical form."""
+        try:
+            size = len(orjson.dumps(value))
+        except TypeError:  # too deep, or an integer too wide: the check says which
+            size = LARGE_BYTES + 1
+        else:
+            if size > self.limits.request_bytes:  # an item of a batch
+                raise Refused("too_large", f"{pointer}: is over the limit of {self.limits.request_bytes} bytes")
+
+        def checked() -> bytes:
+            check_value(pointer, value, self.limits.nesting)
+            return canonical(value)
+
+        return await unless_small(size, checked)
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Starts work that outlives its caller."""

@@ -87,6 +87,10 @@ class Caller:
         return self.key.actor
 
 
+def _unauthorized() -> Refused:
+    return Refused("unauthorized", "This key is not valid, or has been revoked.")
+
+
 class Directory:
     def __init__(self, context: Context) -> None:
         self._store, self._keyring = context.store, context.keyring
@@ -114,10 +118,18 @@ class Directory:
                 if (
                     key
                     and not key.revoked
-                    and hmac.compare_digest(key.key_hash, self._keyring.digest("api-key", token))
+                    and hmac.compare_digest(key.key_hash, self._keyring.named_hash("api-key", token))
                 ):
                     return Caller(key, configuration)
-        raise Refused("unauthorized", "This key is not valid, or has been revoked.")
+        raise _unauthorized()
+
+    async def refreshed(self, caller: Caller) -> Caller:
+        """For a request that lasts: its key may have been revoked, or its tenant paused, since it began."""
+        configuration = await self.current(caller.tenant)
+        key = await configuration.key(caller.key.id)
+        if key is None or key.revoked:
+            raise _unauthorized()
+        return Caller(key, configuration)
 
     def graph_of(self, run: Run) -> Graph:
         """Blocks. A run keeps its version, and a draft run its document."""

@@ -1,16 +1,16 @@
 """What people do about decisions: answer, override, review, and read the private text."""
 
+import asyncio
 import hmac
 import secrets
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from decision_ledger.documents import check_value
 from decision_ledger.domain import events as ev
 from decision_ledger.domain import ids
 from decision_ledger.domain.aggregate import Act, Remark
-from decision_ledger.domain.decision import Decision, check_outcome
+from decision_ledger.domain.decision import Decision
 from decision_ledger.domain.errors import Refused, invalid, not_found
 from decision_ledger.domain.override import Override
 from decision_ledger.engine import texts
@@ -87,7 +87,7 @@ class Oversight:
         async def review() -> None:
             decision, vault = await self._decision(caller, id)
             made, outcomes = decision.made, await self._outcomes(decision, vault)
-            check_outcome(outcome, outcomes)
+            decision.check_outcome(outcome, outcomes)
             is_private = made.run_id is None and made.question_type == "choice"
             stated = str(outcomes.index(outcome)) if is_private else outcome
             commit = Commit((act := self._act(caller)).events)
@@ -107,7 +107,7 @@ class Oversight:
         case, live = opened.case, opened.texts
         state = live.state(case.run, case.graph.decision(decision.made.node or "").state)
         # A pointer that takes in `steps` may find more now than the model saw then.
-        as_seen = opened.vault is not None and opened.vault.hash(state) == decision.made.state_hash
+        as_seen = opened.vault and await asyncio.to_thread(opened.vault.hash, state) == decision.made.state_hash
         return {"input": live.input, "steps": live.steps(case.run), "state": state if as_seen else None}
 
     async def rationale(self, caller: Caller, id: str) -> View:
@@ -121,12 +121,12 @@ class Oversight:
         return {"rationale": found[name], "rationale_hash": made.rationale_hash}
 
     async def check_input(self, caller: Caller, id: str, candidate: Any) -> bool:
-        check_value("/input", candidate, self._context.limits.nesting)
+        text = await self._context.accept("/input", candidate)
         decision, vault = await self._decision(caller, id)
         if vault is None:
             raise Refused("gone", "This decision's salt has been erased, so its hash can no longer be checked.")
         await self._remark(caller, ev.DecisionDisclosed, **decision.about, text="input_check")
-        return hmac.compare_digest(vault.hash(candidate), decision.made.input_hash)
+        return hmac.compare_digest(vault.hash_bytes(text), decision.made.input_hash)
 
     async def _decision(self, caller: Caller, id: str) -> tuple[Decision, Vault | None]:
         decision = await self._store.load(lambda app: app.find(Decision, ids.checked("decision", id), caller.tenant))

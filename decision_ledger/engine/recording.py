@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from decision_ledger.documents import check_value
 from decision_ledger.domain import ids
 from decision_ledger.domain.aggregate import Act
 from decision_ledger.domain.decision import Decision
@@ -39,14 +38,20 @@ class Questions:
         self, caller: Caller, adapter: str, state: Any, questions: Mapping[str, Question], subject: str | None
     ) -> Recorded:
         """A request that no model could take is refused, and leaves no entry. Any other is recorded."""
-        check_value("/state", state, self._context.limits.nesting)
+        text = await self._context.accept("/state", state)
         why = self._registry.why_unavailable(adapter)
         if why := why or self._registry.get(adapter).model.capabilities.why_not(questions.values()):
             raise Refused("adapter_unavailable", f"That model cannot be asked this: {why}. See /v1/models.")
-        return await asyncio.shield(self._context.spawn(self._ask(caller, adapter, state, questions, subject)))
+        return await asyncio.shield(self._context.spawn(self._ask(caller, adapter, state, text, questions, subject)))
 
     async def _ask(
-        self, caller: Caller, adapter: str, state: Any, questions: Mapping[str, Question], subject: str | None
+        self,
+        caller: Caller,
+        adapter: str,
+        state: Any,
+        text: bytes,
+        questions: Mapping[str, Question],
+        subject: str | None,
     ) -> Recorded:
         context, settings = self._context, await caller.configuration.settings()
         id, commit = new_id("req"), Commit([])
@@ -62,7 +67,7 @@ class Questions:
         replies = [{"attempt": 0, "adapter": adapter, "reply": result.raw}] if result else []
         name = texts.rationale_name(id, in_run=False)
         rationale_hash = texts.keep_rationale(vault, commit.changes, name, replies, settings.retention, act.time)
-        hashes = {"input_hash": vault.hash(state), "rationale_hash": rationale_hash}
+        hashes = {"input_hash": vault.hash_bytes(text), "rationale_hash": rationale_hash}
 
         decision_ids, facts = {}, reply.facts
         for number, (name, question) in enumerate(questions.items(), 1):

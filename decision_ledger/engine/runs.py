@@ -26,6 +26,7 @@ from decision_ledger.engine.directory import Caller, Directory
 from decision_ledger.engine.texts import LiveTexts, live_names
 from decision_ledger.store import leases
 from decision_ledger.store.application import LedgerApplication
+from decision_ledger.store.asks import ASKS
 from decision_ledger.store.database import StoreUnavailable
 from decision_ledger.store.private import Vault
 from decision_ledger.store.recorder import Commit, Conflict, Receipt
@@ -47,13 +48,13 @@ class OpenCase:
     extended_until: datetime | None = None
     commit: Commit = field(default_factory=lambda: Commit([]))
 
-    def keep(self, name: str, value: Any) -> str | None:
+    def keep(self, name: str, value: Any, canonical: bytes) -> str | None:
         """Adds a text that is stored if the run stays live, and returns its hash."""
         if self.vault is None or value is None:
             return None
         self.texts.by_name[name] = value
         self.vault.put(self.commit.changes, name, value)
-        return self.vault.hash(value)
+        return self.vault.hash_bytes(canonical)
 
 
 class Runs:
@@ -95,7 +96,13 @@ class Runs:
         if run.ended and opened.vault:
             for name in live_names(run):
                 opened.vault.discard(commit.changes, name)
-        receipt = await self._store.commit(commit)
+        try:
+            receipt = await self._store.commit(commit)
+        except Conflict:
+            if ASKS in commit.changes.rows:  # the answer lost, but the ask was made
+                (counting := Commit([])).changes.rows[ASKS] = commit.changes.rows[ASKS]
+                await self._store.commit(counting)
+            raise
         last = commit.events[-1] if commit.events else None
         if isinstance(last, ev.RunRouted | ev.StepFailed) and last.queue:
             for watcher in self._watchers.get((run.tenant, last.queue), ()):

@@ -2,19 +2,21 @@
 
 import asyncio
 import hmac
+import time
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from decision_ledger.documents import check_value
 from decision_ledger.domain.aggregate import Act
 from decision_ledger.domain.case import Case
 from decision_ledger.domain.errors import Refused, invalid
 from decision_ledger.domain.graph import DecisionStep
 from decision_ledger.domain.run import Run
 from decision_ledger.domain.shapes import Shape, Text
+from decision_ledger.engine.asking import Asker
 from decision_ledger.engine.context import Context, new_id, until_it_wins
 from decision_ledger.engine.directory import Caller, Directory
 from decision_ledger.engine.runs import OpenCase, Runs
@@ -27,8 +29,9 @@ from decision_ledger.store.recorder import Commit
 
 LONGEST_KEY = 255
 LONGEST_SUBJECT = 1000
-# Enough to fill a group commit, and few enough that no ask spends its deadline queueing behind its own batch.
-_BATCH_AT_ONCE = 128
+_BATCH_AT_ONCE = 128  # enough to fill a group commit
+_REPEAT_WAIT_SECONDS = 30
+_POLL_SECONDS = 0.1
 
 
 class StartRun(Shape):
@@ -50,24 +53,26 @@ class Started:
 
 
 class Starter:
-    def __init__(self, context: Context, directory: Directory, runs: Runs) -> None:
+    def __init__(self, context: Context, directory: Directory, runs: Runs, asker: Asker) -> None:
+        self._asker = asker
         self._context, self._store, self._directory, self._runs = context, context.store, directory, runs
         self._under_way: dict[str, asyncio.Task[Started]] = {}
 
     async def start(self, caller: Caller, request: StartRun, key: str | None = None, *, wait: bool = True) -> Started:
         """Returns once the run waits or ends or, without `wait`, once it is durable. It outlives its caller."""
         self._check(caller, request)
+        text = await self._context.accept("/input", request.input)
         if key is None:
-            return await asyncio.shield(self._context.spawn(self._start(caller, request, None, wait)))
+            return await asyncio.shield(self._context.spawn(self._start(caller, request, text, None, wait)))
 
-        key_hash = self._context.keyring.digest("idempotency", caller.tenant, key)
+        key_hash = self._context.keyring.named_hash("idempotency", caller.tenant, key)
         while (first := self._under_way.get(key_hash)) and not first.done():
             await asyncio.wait([first])  # so that requests which overlap make one ask
 
         async def once() -> Started:
             if id := await self._store.run_with(key_hash):
-                return await self._repeat(caller, request, id, wait)
-            return await self._start(caller, request, key_hash, wait)
+                return await self._repeat(caller, request, text, id, wait)
+            return await self._start(caller, request, text, key_hash, wait)
 
         task = self._under_way[key_hash] = self._context.spawn(until_it_wins(once))
         task.add_done_callback(lambda _: self._under_way.get(key_hash) is task and self._under_way.pop(key_hash))
@@ -84,9 +89,10 @@ class Starter:
             for index, item in waiting:
                 try:
                     request = BatchedRun.read(item)
-                    if index >= _BATCH_AT_ONCE and not outage:  # the tenant may have paused since the batch began
-                        caller = Caller(caller.key, await self._directory.current(caller.tenant))
-                    results[index] = outage or await self.start(caller, request, request.idempotency_key)
+                    async with await self._pace(caller, request):
+                        if results and not outage:  # it has had to wait, and the tenant may have paused meanwhile
+                            caller = await self._directory.refreshed(caller)
+                        results[index] = outage or await self.start(caller, request, request.idempotency_key)
                 except StoreUnavailable as error:
                     results[index] = outage = error
                 except Exception as error:
@@ -98,6 +104,13 @@ class Starter:
             raise outage
         return [results[index] for index in range(len(items))]
 
+    async def _pace(self, caller: Caller, request: StartRun) -> AbstractAsyncContextManager[object]:
+        try:
+            graph = await caller.configuration.graph(request.workflow, request.workflow_version, draft=request.draft)
+        except Refused:  # `start` says why, unless this is a repeat
+            return nullcontext()
+        return self._asker.pace(graph)
+
     def _check(self, caller: Caller, request: StartRun) -> None:
         if request.draft and caller.key.role != "admin":
             raise Refused("forbidden", "Only an admin can run a draft.")
@@ -105,15 +118,14 @@ class Starter:
             raise invalid("/workflow_version", "a draft has no version")
         if request.input is None:
             raise invalid("/input", "must not be null")
-        check_value("/input", request.input, self._context.limits.nesting)
 
-    async def _start(self, caller: Caller, request: StartRun, key_hash: str | None, wait: bool) -> Started:
+    async def _start(self, caller: Caller, request: StartRun, text: bytes, key_hash: str | None, wait: bool) -> Started:
         context, configuration = self._context, caller.configuration
         graph = await configuration.graph(request.workflow, request.workflow_version, draft=request.draft)
         id, act = new_id("run"), Act(context.now(), caller.actor)
         commit = Commit(act.events)
         vault = context.private.create(commit.changes, id, caller.tenant, request.subject)
-        hashes = {"input_hash": vault.hash(request.input)}
+        hashes = {"input_hash": vault.hash_bytes(text)}
         if key_hash:
             hashes |= {"idempotency_hash": key_hash, "request_hash": _fingerprint(vault, request, hashes["input_hash"])}
         case = Case.start(act, id, caller.tenant, graph, context.options.takeover_seconds, **hashes)
@@ -136,17 +148,25 @@ class Starter:
                 return Started(await self._view(caller, id))
         return Started(run_trace.as_committed(receipt, id))
 
-    async def _repeat(self, caller: Caller, request: StartRun, id: str, wait: bool) -> Started:
+    async def _repeat(self, caller: Caller, request: StartRun, text: bytes, id: str, wait: bool) -> Started:
         run = await self._store.load(lambda app: app.find(Run, id))
         assert run
         # Once the salt is erased there is nothing to compare with.
         if vault := await self._store.read(lambda session: self._context.private.open(session, id)):
-            fingerprint = _fingerprint(vault, request, vault.hash(request.input))
+            fingerprint = _fingerprint(vault, request, vault.hash_bytes(text))
             if not hmac.compare_digest(fingerprint, run.started.request_hash or ""):
                 raise Refused("idempotency_mismatch", "This idempotency key was used with a different request.")
-        if wait and (advancing := self._runs.advancing(id)):
-            await asyncio.wait([advancing])
-        return Started(await self._view(caller, id), repeated=True)
+        view = await self._view(caller, id)
+        if wait and view["status"] == "running":
+            await self._until_decided(caller, id)
+            view = await self._view(caller, id)
+        return Started(view, repeated=True)
+
+    async def _until_decided(self, caller: Caller, id: str) -> None:
+        """Another process may be asking, or may have died doing so. The wait is bounded; the run goes on."""
+        deadline = time.monotonic() + self._context.options.takeover_seconds + _REPEAT_WAIT_SECONDS
+        while (await self._runs.open(caller.tenant, "run", id)).case.is_asking and time.monotonic() < deadline:
+            await asyncio.sleep(_POLL_SECONDS)
 
     async def _view(self, caller: Caller, id: str) -> View:
         view = await self._store.read(lambda session: run_trace.get(session, caller.tenant, id))

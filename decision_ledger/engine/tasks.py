@@ -9,23 +9,26 @@ from datetime import datetime
 from functools import partial
 from typing import Any, TypeVar
 
-from decision_ledger.documents import check_value
+import orjson
+
 from decision_ledger.domain.aggregate import Act
 from decision_ledger.domain.errors import Refused, not_found
 from decision_ledger.domain.graph import TaskStep
 from decision_ledger.domain.times import rfc3339
-from decision_ledger.engine.context import Context
-from decision_ledger.engine.directory import Caller
+from decision_ledger.engine.context import Context, log_failure
+from decision_ledger.engine.directory import Caller, Directory
 from decision_ledger.engine.runs import OpenCase, Runs
 from decision_ledger.engine.texts import output_name
 from decision_ledger.projections import work_queues
 from decision_ledger.projections.paging import View
 from decision_ledger.store import leases
+from decision_ledger.store.database import StoreUnavailable
 
 T = TypeVar("T")
 
 # Only this process's own commits wake a waiting claim. Polling finds the others'.
 _POLL_SECONDS = 0.25
+_AT_ONCE = 32
 
 
 async def _never() -> bool:
@@ -33,8 +36,8 @@ async def _never() -> bool:
 
 
 class Tasks:
-    def __init__(self, context: Context, runs: Runs) -> None:
-        self._context, self._runs = context, runs
+    def __init__(self, context: Context, directory: Directory, runs: Runs) -> None:
+        self._context, self._directory, self._runs = context, directory, runs
         self._claiming: set[str] = set()
 
     async def claim(
@@ -56,36 +59,54 @@ class Tasks:
                 return tasks
             with suppress(TimeoutError):
                 await asyncio.wait_for(arrival.wait(), min(left, _POLL_SECONDS))
+            caller = await self._directory.refreshed(caller)
         return []
 
     async def _claim_ready(self, caller: Caller, queue: str, limit: int) -> list[View]:
-        lost: set[str] = set()
-        while True:
-            enough = limit + len(self._claiming) + len(lost)
-            ready = await self._context.store.read(
-                partial(work_queues.ready, tenant=caller.tenant, queue=queue, limit=enough)
-            )
-            # Workers in one process spread out, rather than all racing for the head of the queue.
-            chosen = [id for id in ready if id not in self._claiming and id not in lost][:limit]
-            if not chosen and len(ready) < enough:
-                return []
-            self._claiming.update(chosen)
+        tasks: list[View] = []
+        tried: set[str] = set()
+        size = 0
+        while len(tasks) < limit and size < self._context.limits.batch_bytes:
+            wanted = min(limit - len(tasks), _AT_ONCE)
+            enough = wanted + len(self._claiming) + len(tried) - len(tasks)
             try:
-                results = await asyncio.gather(
-                    *(self._claim(caller, queue, id) for id in chosen), return_exceptions=True
+                ready = await self._context.store.read(
+                    partial(work_queues.ready, tenant=caller.tenant, queue=queue, limit=enough)
                 )
-            finally:
-                self._claiming.difference_update(chosen)
-            if tasks := [result for result in results if isinstance(result, dict)]:
-                return tasks
-            for result in results:
-                if isinstance(result, BaseException) and not isinstance(result, Refused):
-                    raise result
-            lost.update(chosen)
+                # Workers in one process spread out, rather than all racing for the head of the queue.
+                chosen = [id for id in ready if id not in self._claiming and id not in tried][:wanted]
+                claimed = await self._claim_each(caller, queue, chosen)
+            except StoreUnavailable:
+                if tasks:  # these leases are granted, and must reach their worker
+                    break
+                raise
+            if not chosen and len(ready) < enough:
+                break
+            tried.update(chosen)
+            tasks += claimed
+            size += len(orjson.dumps(claimed))
+        return tasks
+
+    async def _claim_each(self, caller: Caller, queue: str, run_ids: list[str]) -> list[View]:
+        """Passes over a run that another worker got, or that is damaged."""
+        self._claiming.update(run_ids)
+        try:
+            results = await asyncio.gather(*(self._claim(caller, queue, id) for id in run_ids), return_exceptions=True)
+        finally:
+            self._claiming.difference_update(run_ids)
+        tasks = [result for result in results if isinstance(result, dict)]
+        for id, result in zip(run_ids, results, strict=True):
+            if isinstance(result, StoreUnavailable) and not tasks:
+                raise result
+            if isinstance(result, BaseException) and not isinstance(result, Refused | StoreUnavailable):
+                log_failure(f"The task of {id} cannot be claimed", result)
+        return tasks
 
     async def _claim(self, caller: Caller, queue: str, run_id: str) -> View:
         def claim(opened: OpenCase, act: Act) -> View:
             case, run = opened.case, opened.case.run
+            if opened.texts.input is None:
+                raise Refused("gone", "The run's input is damaged.")
             case.claim(act, queue)
             assert run.wake_at
             return {
@@ -105,10 +126,10 @@ class Tasks:
         return await self._runs.change(caller.tenant, "run", run_id, caller.actor, claim)
 
     async def complete(self, caller: Caller, id: str, lease: str, output: Any = None) -> None:
-        check_value("/output", output, self._context.limits.nesting)
+        canonical = await self._context.accept("/output", output)
 
         def complete(opened: OpenCase, act: Act, _: TaskStep) -> None:
-            opened.case.complete(act, opened.keep(output_name(id), output))
+            opened.case.complete(act, opened.keep(output_name(id), output, canonical))
 
         await self._under_lease(caller, id, lease, complete)
 

@@ -46,7 +46,7 @@ def keep_rationale(
     text = orjson.dumps(replies)
     if retention in _KEPT_FOR:
         vault.put(changes, name, orjson.Fragment(text), now + _KEPT_FOR[retention])
-    return vault.hash_bytes(text)
+    return vault.hash_bytes(text, "hmac-sha256-raw")  # making every reply canonical would slow every decision
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,11 +17,13 @@ from decision_ledger.store.tables import Session
 
 _AT_ONCE = 200
 _SWEEP_SECONDS = 60
+_SET_ASIDE_SECONDS = 60
 
 
 class Timers:
     def __init__(self, context: Context, runs: Runs) -> None:
         self._context, self._runs = context, runs
+        self._broken: dict[str, float] = {}
 
     async def run_forever(self) -> None:
         next_sweep, failing = 0.0, False
@@ -43,12 +45,19 @@ class Timers:
     async def fire_due(self) -> int:
         """Returns how many timers it fired. The steps that they start go on in the background."""
         now = self._context.now()
-        due = await self._context.store.read(lambda session: work_queues.due(session, now, _AT_ONCE))
+        self._broken = {id: until for id, until in self._broken.items() if until > time.monotonic()}
+        due = await self._context.store.read(
+            lambda session: work_queues.due(session, now, _AT_ONCE + len(self._broken))
+        )
+        due = [row for row in due if row["id"] not in self._broken][:_AT_ONCE]
         wakes = [self._runs.change(row["tenant"], "run", row["id"], None, self._wake) for row in due]
         results = await asyncio.gather(*wakes, return_exceptions=True)
-        for result in results:
-            if isinstance(result, BaseException):
+        for row, result in zip(due, results, strict=True):
+            if isinstance(result, StoreUnavailable):
                 raise result
+            if isinstance(result, BaseException):  # it is set aside, so that it holds up no other run
+                log_failure(f"The timer of {row['id']} failed", result)
+                self._broken[row["id"]] = time.monotonic() + _SET_ASIDE_SECONDS
         return sum(result is True for result in results)
 
     def _wake(self, opened: OpenCase, act: Act) -> bool:

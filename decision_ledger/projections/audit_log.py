@@ -4,7 +4,7 @@ from functools import cache
 
 import orjson
 
-from decision_ledger.domain.events import Event
+from decision_ledger.domain.events import EVENT_TYPES, Event
 from decision_ledger.projections.paging import Listing, View, Window, time_of
 from decision_ledger.store.tables import Row, Session
 
@@ -12,6 +12,9 @@ from decision_ledger.store.tables import Row, Session
 @cache
 def kind_of(topic: str) -> str:
     return topic.split(".")[1]
+
+
+KINDS = sorted(set(map(kind_of, EVENT_TYPES)))
 
 
 def columns(event: Event) -> Row:
@@ -24,12 +27,12 @@ def page(
     window: Window,
     *,
     kind: str | None = None,
-    actor: str | None = None,
+    actor: list[str] | None = None,
     run: str | None = None,
     newest_first: bool = False,
 ) -> View:
     listing = Listing("SELECT t.sequence, t.kind, t.topic, t.time, t.state FROM events t", tenant)
-    listing.equal(kind=kind, actor=actor).narrow("t.run_id = ?", run)
+    listing.equal(kind=kind).one_of("actor", actor).narrow("t.run_id = ?", run)
     return listing.page(session, window, lambda rows: [_view(row) for row in rows], newest_first=newest_first)
 
 

@@ -123,12 +123,13 @@ def page(
     window: Window,
     *,
     run: str | None = None,
+    actor: list[str] | None = None,
     min_confidence: float | None = None,
     max_confidence: float | None = None,
     subject_hash: str | None = None,
     **columns: Any,
 ) -> View:
-    listing = Listing(_SELECT, tenant).equal(run_id=run, **columns)
+    listing = Listing(_SELECT, tenant).equal(run_id=run, **columns).one_of("actor", actor)
     listing.narrow("t.stem = ?", run and run.removeprefix("run_"))
     listing.where("t.confidence >= ?", min_confidence).where("t.confidence <= ?", max_confidence)
     listing.narrow("t.stem IN (SELECT id FROM vaults WHERE subject_hash = ?)", subject_hash)

@@ -73,7 +73,7 @@ def _take_in(found: View, entry: dict[str, Any]) -> None:
     data, topic = entry["data"], entry["type"]
     note = note_name(entry["subject"], entry["streamversion"]) if "note_hash" in data else None
     if topic == "ledger.decision.made":
-        found["policy"] = data["policy"] and Policy(**data["policy"]).model_dump()
+        found["policy"] = data["policy"] and Policy.stored(data["policy"]).model_dump()
     elif topic == "ledger.decision.finalized":
         found["finalized_at"] = entry["time"]
     elif topic in _ANSWERS:

@@ -32,3 +32,7 @@ def get(session: Session, tenant: str, id: str) -> View | None:
 
 def page(session: Session, tenant: str, window: Window) -> View:
     return Listing(_SELECT, tenant).page(session, window, lambda rows: [_view(row) for row in rows], newest_first=False)
+
+
+def ids(session: Session, tenant: str) -> list[str]:
+    return [row["id"] for row in session.all("SELECT id FROM api_keys WHERE tenant = ?", tenant)]

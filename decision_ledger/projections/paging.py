@@ -63,6 +63,12 @@ class Listing:
         self._narrow |= value is not None
         return self.where(condition, value)
 
+    def one_of(self, column: str, values: list[str] | None) -> Self:
+        # With a single value, the column's index also gives the order.
+        if values and len(values) == 1:
+            return self.where(f"t.{column} = ?", values[0])
+        return self.narrow(f"t.{column} = ANY(?)", values)
+
     def equal(self, **columns: Any) -> Self:
         for column, value in columns.items():
             self.where(f"t.{column} = ?", value)

@@ -5,6 +5,7 @@ from typing import Any
 import orjson
 
 from decision_ledger.domain import events as ev
+from decision_ledger.domain.times import to_micros
 from decision_ledger.projections import decisions
 from decision_ledger.projections.paging import Listing, View, Window, time_of
 from decision_ledger.store.entries import Entry
@@ -47,7 +48,7 @@ def project(entry: Entry, changes: Changes) -> None:
                 "reason": None,
                 "node": event.node,
                 "state": "running",
-                "started_at": entry.time,
+                "started_at": to_micros(event.started_at),
                 "ended_at": None,
             }
             changes.put(RUNS, row)
@@ -137,7 +138,11 @@ def _steps(items: list[View]) -> list[View]:
     for item in items:
         topic = item["type"]
         if topic == ev.StepStarted.TOPIC or (topic == ev.RunStarted.TOPIC and "lease_expires_at" in item):
-            step = {"node": item["node"], "type": item.get("step_type", "decision"), "started_at": item["time"]}
+            step = {
+                "node": item["node"],
+                "type": item.get("step_type", "decision"),
+                "started_at": item.get("started_at", item["time"]),
+            }
             steps.append(step | {"ended_at": None, "decision_id": None, "outcome": None})
         elif topic == ev.DecisionMade.TOPIC:
             steps[-1]["decision_id"] = item["decision_id"]

@@ -86,8 +86,7 @@ def event_in(line: bytes) -> Event:
         "timestamp": entry["time"],
         "tenant": entry["source"].rpartition(":")[2],
     }
-    # During an upgrade a newer replica may already write optional fields that this one does not know.
-    return EVENT_TYPES[entry["type"]].model_validate(fields, extra="ignore")
+    return EVENT_TYPES[entry["type"]].stored(fields)
 
 
 def data_in(line: bytes) -> dict[str, Any]:

@@ -23,6 +23,10 @@ class Keyring:
         """A keyed hash of 192 bits. Only the last part may hold NUL."""
         return urlsafe_b64encode(self._derive(purpose, "\0".join(parts).encode())[:24]).decode()
 
+    def named_hash(self, purpose: Purpose, *parts: str) -> str:
+        """For an entry, where a hash starts with its scheme's name."""
+        return "hmac-sha256-192:" + self.digest(purpose, *parts)
+
     def seal(self, purpose: Purpose, context: bytes, name: str, plain: bytes) -> bytes:
         """Encrypts under a key of the context's own, so that no key nears AES-GCM's limit on random nonces.
 

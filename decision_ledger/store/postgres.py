@@ -99,6 +99,17 @@ class _Session:
             self.execute(_one_statement(tuple(deleted), tuple(put)), *deleted.values(), *put.values())
 
 
+@contextmanager
+def _sorting_errors() -> Iterator[None]:
+    """An operational error means an outage here. psycopg draws the line elsewhere."""
+    try:
+        yield
+    except (psycopg.errors.ReadOnlySqlTransaction, psycopg.errors.IdleInTransactionSessionTimeout) as error:
+        raise psycopg.OperationalError(str(error)) from error  # as after a failover
+    except psycopg.errors.ProgramLimitExceeded as error:
+        raise psycopg.DataError(str(error)) from error
+
+
 class PostgresDatabase(Database):
     dialect = "postgres"
 
@@ -116,7 +127,7 @@ class PostgresDatabase(Database):
     @contextmanager
     def _transaction(self, *opening: bytes) -> Iterator[Session]:
         # In a pipeline only a statement whose rows are needed costs a round trip.
-        with self.datastore.get_connection() as connection, connection.pipeline():
+        with self.datastore.get_connection() as connection, _sorting_errors(), connection.pipeline():
             for statement in opening:
                 connection.execute(statement)
             yield _Session(connection)

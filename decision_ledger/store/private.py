@@ -5,6 +5,7 @@ the salt the texts are unreadable and their hashes in the log mean nothing.
 """
 
 import hmac
+import logging
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -12,12 +13,15 @@ from datetime import datetime
 from typing import Any
 
 import orjson
+from cryptography.exceptions import InvalidTag
 
 from decision_ledger.domain import ids
 from decision_ledger.domain.times import to_micros
 from decision_ledger.store.canonical import canonical
-from decision_ledger.store.keyring import Keyring
+from decision_ledger.store.keyring import Keyring, Purpose
 from decision_ledger.store.tables import Changes, Row, Session, Table
+
+log = logging.getLogger(__name__)
 
 VAULTS = Table("vaults", {"id": "text", "tenant": "text", "subject_hash": "text", "sealed": "bytea"})
 TEXTS = Table("texts", {"id": "text", "sealed": "bytea", "expires_at": "bigint"})
@@ -36,8 +40,9 @@ class Vault:
     def hash(self, value: Any) -> str:
         return self.hash_bytes(canonical(value))
 
-    def hash_bytes(self, text: bytes) -> str:
-        return "hmac-sha256:" + hmac.digest(self.salt, text, "sha256").hex()
+    def hash_bytes(self, text: bytes, scheme: str = "hmac-sha256") -> str:
+        """The default scheme is for canonical JSON."""
+        return f"{scheme}:{hmac.digest(self.salt, text, 'sha256').hex()}"
 
     def put(self, changes: Changes, name: str, value: Any, expires_at: datetime | None = None) -> None:
         id = f"{self.id}/{name}"
@@ -51,10 +56,20 @@ class Vault:
         """Those that are there, by name. With `now`, a text that has expired is gone even before it is swept."""
         rows = session.all("SELECT * FROM texts WHERE id = ANY(?)", [f"{self.id}/{name}" for name in names])
         kept = (row for row in rows if now is None or row["expires_at"] is None or row["expires_at"] > to_micros(now))
-        return {row["id"].partition("/")[2]: self.unseal(row) for row in kept}
+        return {row["id"].partition("/")[2]: text for row in kept if (text := self.unseal(row)) is not None}
 
     def unseal(self, row: Row) -> Any:
-        return orjson.loads(self.keyring.open("text", self.salt, row["id"], row["sealed"]))
+        plain = _opened(self.keyring, "text", self.salt, row)
+        return plain and orjson.loads(plain)
+
+
+def _opened(keyring: Keyring, purpose: Purpose, context: bytes, row: Row) -> bytes | None:
+    """A damaged row counts as gone, so that its run can still be cancelled and stops no other."""
+    try:
+        return keyring.open(purpose, context, row["id"], row["sealed"])
+    except (InvalidTag, ValueError):
+        log.error("The private row %s is damaged, and cannot be decrypted.", row["id"])
+        return None
 
 
 class PrivateStore:
@@ -64,9 +79,10 @@ class PrivateStore:
         self._keyring = keyring
 
     def create(self, changes: Changes, owner: str, tenant: str, subject: str | None = None) -> Vault:
+        """A key's name takes the place of a subject, but is never found as one: a customer may have the same name."""
         vault = Vault(ids.stem(owner), os.urandom(_SALT_BYTES), subject, self._keyring)
         sealed = self._keyring.seal("salt", vault.id.encode(), vault.id, vault.salt + (subject or "").encode())
-        subject_hash = subject and self.subject_hash(tenant, subject)
+        subject_hash = self.subject_hash(tenant, subject) if subject and not owner.startswith("key_") else None
         changes.put(VAULTS, {"id": vault.id, "tenant": tenant, "subject_hash": subject_hash, "sealed": sealed})
         return vault
 
@@ -78,7 +94,8 @@ class PrivateStore:
         stems = {owner: ids.stem(owner) for owner in owners}
         vaults = {}
         for row in session.all("SELECT id, sealed FROM vaults WHERE id = ANY(?)", list(set(stems.values()))):
-            plain = self._keyring.open("salt", row["id"].encode(), row["id"], row["sealed"])
+            if (plain := _opened(self._keyring, "salt", row["id"].encode(), row)) is None:
+                continue
             vaults[row["id"]] = Vault(
                 row["id"], plain[:_SALT_BYTES], plain[_SALT_BYTES:].decode() or None, self._keyring
             )

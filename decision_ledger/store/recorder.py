@@ -113,20 +113,18 @@ class LedgerRecorder(AggregateRecorder):
         versions = {row["id"]: row["sequence"] for row in standing if row["what"] == "stream"}
         heads = {row["id"]: row for row in standing if row["what"] == "head"}
 
-        changes, receipts = Changes(), {}
-        nonce = os.urandom(6).hex()
+        changes, receipts, touched = Changes(), {}, set[str]()
         for commit, wanted in expected.items():
             if any(versions.get(name, 0) != version for name, version in wanted.items()):
                 continue
-            if commit.condition and not commit.condition(session):
+            # A condition cannot see the rows of earlier commands in this group, which are not written yet.
+            if commit.condition and not (touched.isdisjoint(wanted) and commit.condition(session)):
                 continue
-            # One winner per stream and transaction, since a condition cannot see rows that are not written yet.
-            versions.update(dict.fromkeys(wanted, -1))
+            touched.update(wanted)
+            versions.update((name, -1) for name in wanted if name not in commit.unchanged)
             changes.include(commit.changes)
-            entries = [
-                self._enter(*pair, heads, nonce, changes) for pair in zip(commit.events, stored[commit], strict=True)
-            ]
-            receipts[commit] = Receipt(entries, changes)
+            nonce, pairs = os.urandom(6).hex(), zip(commit.events, stored[commit], strict=True)
+            receipts[commit] = Receipt([self._enter(*pair, heads, nonce, changes) for pair in pairs], changes)
         changes.complete(session)
         session.write(changes)
         return receipts
@@ -140,8 +138,8 @@ class LedgerRecorder(AggregateRecorder):
             head["configured"] = sequence
         changes.put(HEADS, head)
 
-        # The nonce tells our entry from another process's, and from one lost in a restore that had this sequence.
-        id = f"{nonce}-{len(changes.rows[LOG])}-{sequence}"
+        # The command's nonce tells this entry from another process's, or one lost in a restore, with this sequence.
+        id = f"{nonce}-{sequence}"
         line = sealed(stored, id, source_of(self._ledger_id, tenant), sequence, rfc3339(from_micros(time)))
         row = {
             "originator_id": event.originator_id,
@@ -153,7 +151,7 @@ class LedgerRecorder(AggregateRecorder):
             "time": time,
             "idempotency_hash": _idempotency_hash(event),
         }
-        changes.put(LOG, row | self._projections.audit_columns(event), id)
+        changes.put(LOG, row | self._projections.audit_columns(event), f"{tenant}/{sequence}")
         entry = Entry(sequence, time, event, line)
         self._projections.project(entry, changes)
         return entry

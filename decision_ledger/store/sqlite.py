@@ -1,6 +1,7 @@
 """The embedded store."""
 
 import sqlite3
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -78,14 +79,18 @@ class SQLiteDatabase(Database):
     def __init__(self, path: Path) -> None:
         if not path.exists():
             path.touch(mode=0o600)  # SQLite gives its journal files the same mode
+        self._writers = threading.Lock()
         self.datastore = SQLiteDatastore(str(path), originator_id_type="text")
         self.datastore.pool = _Pool(db_name=str(path), pool_size=10, pool_timeout=LOCK_WAIT_SECONDS)
 
     def _reading(self) -> AbstractContextManager[Session]:
         return self._transaction(writes=False)
 
-    def _writing(self) -> AbstractContextManager[Session]:
-        return self._transaction(writes=True)
+    @contextmanager
+    def _writing(self) -> Iterator[Session]:
+        # Writers queue here, because one that waits inside the library's pool keeps readers out of it too.
+        with self._writers, self._transaction(writes=True) as session:
+            yield session
 
     @contextmanager
     def _transaction(self, *, writes: bool) -> Iterator[Session]:

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+import orjson
+
 from decision_ledger.store import asks
 from decision_ledger.store.application import LedgerApplication
 from decision_ledger.store.batching import Batcher
@@ -22,8 +24,9 @@ _GROUP_BYTES = 16 * 2**20
 
 
 def _weigh(commit: Commit) -> float:
-    texts = commit.changes.rows.get(TEXTS, {})
-    return 1 / _GROUP_COMMITS + sum(len(row["sealed"]) for row in texts.values()) / _GROUP_BYTES
+    size = sum(len(row["sealed"]) for row in commit.changes.rows.get(TEXTS, {}).values())
+    size += sum(len(orjson.dumps(document)) for event in commit.events if (document := vars(event).get("document")))
+    return 1 / _GROUP_COMMITS + size / _GROUP_BYTES
 
 
 class Store:

@@ -146,10 +146,10 @@ def test_a_reviewers_commands(ledger, api):
 
 
 def test_users_text_cannot_drive_the_terminal(ledger, api):
-    outcome = "[bold]\x1b[2Jx"
+    outcome = "[bold]\x1b[2Jx日"
     api.publish({"nodes": [decision(outcomes=[{"value": outcome, "end": True}])]}, "escapes")
     api.start(workflow="escapes")
-    shown = ledger.command("decisions", "--workflow", "escapes").stdout
+    shown = ledger.command("decisions", "--workflow", "escapes", PYTHONIOENCODING="ascii").stdout
     assert "[bold]\\x1b[2Jx" in shown
     assert "\x1b" not in shown
 

@@ -136,6 +136,12 @@ def test_b1_with_the_database_down_a_call_gets_503_and_the_service_recovers(tmp_
                 " WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()"
             )
         assert api.start()["status"] == "succeeded"
+
+        # After a failover, the server that answers can be a read-only one.
+        with psycopg.connect(postgres.url, autocommit=True) as connection:
+            connection.execute("ALTER SYSTEM SET default_transaction_read_only = on")
+            connection.execute("SELECT pg_reload_conf()")
+        assert eventually(lambda: api.request("POST", "/runs", json=body).json().get("code")) == "store_unavailable"
         assert "Traceback" not in server.log.read_text()
 
 

@@ -162,6 +162,8 @@ def test_the_limits(api):
     api.post("/runs", status=413, content=iter([b" " * 2**19] * 3))
     api.post("/runs/batch", {"runs": [{"workflow": "flow", "input": "x"}] * 1001}, 413)
     api.post("/runs/batch", {"runs": [{"workflow": "flow", "input": "x" * 2**24}]}, 413)
+    [item] = api.post("/runs/batch", {"runs": [{"workflow": "flow", "input": "x" * 2**20}]})["items"]
+    assert item["error"]["code"] == "too_large"
 
     api.override(run, "dismiss", note="n" * 2000)
     assert api.override(run, "refund", 422, note="n" * 2001)["issues"][0]["pointer"] == "/note"
@@ -183,8 +185,10 @@ def test_the_limits(api):
         ("title: !!binary aGk=", "JSON cannot hold"),
         ('title: "\\ud800"', "JSON cannot hold"),
         ("[" * 5000, "nested too deeply"),
+        ("a: !!map [x]", "JSON cannot hold"),
+        ('a: "\\U99999999"', "JSON cannot hold"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_bad_yaml_is_refused_with_its_cause(api, text, cause):
     problem = api.call("PUT", "/workflows/flow", status=422, content=text, headers={"Content-Type": "application/yaml"})

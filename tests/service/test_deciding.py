@@ -1,9 +1,12 @@
 """The gate's verdicts, as they reach a run and the log."""
 
+from dataclasses import replace
+
 import pytest
 
-from tests.support.api import eventually
+from tests.support.api import at_once, eventually
 from tests.support.provider import fails, refuses, says
+from tests.support.service import Clock, running
 from tests.support.workflows import FALLBACK, decision, edge, one_decision, task, then_tasks, two_decisions
 
 
@@ -204,6 +207,7 @@ def test_an_answer_that_comes_after_a_cancel_loses(service, api, hosted):
     hosted.flowing.set()
     eventually(lambda: not service.ledger.runs.advancing(run["id"]))
     assert api.story(run) == ["run.started", "run.ended"]
+    assert api.get("/adapters")["asks_today"] == 1
     assert api.post(f"/runs/{run['id']}/cancel", status=409)["code"] == "bad_state"
 
 
@@ -221,3 +225,25 @@ def test_a_batch_answers_in_order_and_a_bad_item_fails_alone(api):
     told = [item["run"]["decisions"][0]["outcome"] if "run" in item else item["error"]["status"] for item in items]
     assert told == ["refund", 404, 422, 422, 422, "dismiss"]
     assert len(api.all("/runs")) == 2
+
+
+def test_a_run_keeps_its_start_time_when_others_commit_during_its_ask(service, api, hosted):
+    def meanwhile():
+        eventually(lambda: hosted.requests)
+        service.wait(seconds=8)
+        api.settings(override=False)
+        hosted.flowing.set()
+
+    api.publish(one_decision())
+    hosted.flowing.clear()
+    run, _ = at_once(api.start, meanwhile)
+    assert (run["started_at"], run["ended_at"]) == ("2030-01-15T12:00:00.000000Z", "2030-01-15T12:00:08.000000Z")
+
+
+def test_a_batch_is_paced_to_an_adapter_that_takes_few_asks_at_once(config, hosted):
+    narrow = {"main": hosted.adapters["main"] | {"max_concurrency": 1, "timeout_seconds": 2}}
+    with running(replace(config, adapters=narrow), Clock()) as service:
+        api = service.admin()
+        api.publish(one_decision())
+        runs = api.start_many([{"main": says("refund", 0.9, delay=0.1)}] * 25)
+    assert {run["status"] for run in runs} == {"succeeded"}

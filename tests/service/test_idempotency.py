@@ -68,3 +68,10 @@ def test_once_the_salt_is_gone_a_repeat_is_not_compared(service, api):
     run = api.start("first", key="k")
     service.execute("DELETE FROM vaults WHERE id = ?", run["id"].removeprefix("run_"))
     assert api.start("different", key="k") == run
+
+
+def test_a_repeat_on_another_process_waits_for_the_decision(config, service, api):
+    api.publish(one_decision())
+    with running(config, service.clock) as replica:
+        api.start(SLOW, key="k", wait=False)
+        assert Api(replica.http, api.key).start(SLOW, key="k")["status"] == "succeeded"

@@ -146,3 +146,14 @@ def test_replies_have_exactly_the_documented_fields(api):
         (records.Task, api.claim("pay")[0]),
     ]:
         assert undocumented(record.model_validate(reply)) == set(), record
+
+
+def test_an_actor_is_found_by_name_across_all_their_keys(api):
+    api.publish(then_tasks())
+    for name in ("night shift", "night shift", "day shift"):
+        api.as_new("reviewer", name).override(api.start(), "dismiss")
+    assert [len(api.all("/decisions", actor=name)) for name in ("night shift", "day shift", "nobody")] == [2, 1, 0]
+    assert [item["actor"]["name"] for item in api.all("/audit", kind="override", actor="night shift")] == [
+        "night shift"
+    ] * 2
+    assert "did you mean 'decision'" in api.get("/audit", 422, kind="decisions")["detail"]

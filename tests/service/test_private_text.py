@@ -85,7 +85,7 @@ def test_a_rationale_is_kept_for_its_period(service, api, retention, days):
 def test_hash_only_keeps_only_the_hash(api):
     api.publish(one_decision(rationaleRetention="hash_only"))
     run = api.start()
-    assert run["decisions"][0]["rationale_hash"].startswith("hmac-sha256:")
+    assert run["decisions"][0]["rationale_hash"].startswith("hmac-sha256-raw:")
     assert "hash_only" in api.get(path(run, "rationale"), 410)["detail"]
 
 

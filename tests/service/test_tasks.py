@@ -105,3 +105,44 @@ def test_a_waiting_claim_gets_a_task_that_arrives(api):
     [claimed], run = at_once(lambda: api.claim("pay", wait_seconds=30), lambda: time.sleep(0.1) or api.start())
     assert claimed["run_id"] == run["id"]
     assert api.claim("pay", wait_seconds=0.05) == []
+
+
+def test_a_waiting_claim_ends_when_its_key_is_revoked(api):
+    api.publish({"nodes": [task("pay")]})
+    worker = api.as_new("service")
+
+    def revoke_and_start():
+        time.sleep(0.1)
+        api.call("DELETE", f"/keys/{worker.id}", status=204)
+        api.start()
+
+    at_once(lambda: worker.post("/tasks/claim", {"queue": "pay", "wait_seconds": 30}, 401), revoke_and_start)
+    assert len(api.claim("pay")) == 1
+
+
+def test_a_run_with_damaged_text_holds_up_no_queue_and_can_be_cancelled(service, api):
+    api.publish({"nodes": [task("pay")]})
+    damaged = api.start()
+    service.execute("UPDATE texts SET sealed = ?", b"not what was stored")
+    sound = api.start()
+    assert [each["run_id"] for each in api.claim("pay")] == [sound["id"]]
+    assert api.post(f"/runs/{damaged['id']}/cancel")["status"] == "cancelled"
+
+
+def test_timers_that_fail_hold_up_no_others(service, api):
+    api.publish(then_tasks(holdSeconds=10))
+    run = api.start()
+    for number in range(250):
+        service.execute(
+            "INSERT INTO work (id, tenant, sequence, version, wake_at) VALUES (?, 'acme', 1, 1, 0)", f"run_{number:020}"
+        )
+    for _ in range(2):
+        service.wait(seconds=10)
+    assert api.run(run)["step"]["state"] == "ready"
+
+
+def test_a_claim_stops_at_the_size_of_a_batch(api):
+    api.publish({"nodes": [task("pay")]})
+    for _ in range(3):
+        api.start_many(["x" * 600_000] * 12)
+    assert [len(api.claim("pay", limit=100)) for _ in range(2)] == [32, 4]

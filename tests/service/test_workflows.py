@@ -47,6 +47,7 @@ UNPUBLISHABLE = [
     (one_decision(escalation={"dueSeconds": -1}), "out_of_range", f"{CONFIG}/escalation/dueSeconds"),
     ({"nodes": [task("a", maxAttempts=0)]}, "out_of_range", f"{CONFIG}/maxAttempts"),
     ({"nodes": [task("a")], "edges": [edge("a", "b")]}, "unknown_node", "/edges/0/to"),
+    (one_decision(state="/steps/typo/output"), "unknown_node", f"{CONFIG}/state"),
     ({"nodes": [task("a")], "start": "b"}, "unknown_node", "/start"),
     ({"nodes": [task("a"), task("a")]}, "duplicate_id", "/nodes/1/id"),
     ({"nodes": [task("a"), task("b")], "edges": [edge("a", "b"), edge("a", "b")]}, "duplicate_edge", "/edges/1"),

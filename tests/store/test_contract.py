@@ -69,6 +69,18 @@ async def test_a_commit_can_depend_on_a_stream_that_it_does_not_append_to(store)
     await store.commit(replace(creating("b"), unchanged={"tenant/a": 2}))
 
 
+async def test_a_heartbeat_does_not_beat_an_event_in_its_group_but_does_beat_a_condition(store):
+    await store.commit(creating("a"))
+    heartbeat, expiry = (
+        Commit([], unchanged={"tenant/a": 1}),
+        replace(changing(store, "a", 1), condition=lambda _: True),
+    )
+    results = await asyncio.gather(
+        *map(store.commit, [heartbeat, expiry, changing(store, "a", 2)]), return_exceptions=True
+    )
+    assert [type(result) for result in results] == [Receipt, Conflict, Receipt]
+
+
 async def test_b6_a_rolled_back_command_fails_alone_and_leaves_no_gap(store):
     await store.commit(creating("a"))
     poisoned = changing(store, "a", 1)

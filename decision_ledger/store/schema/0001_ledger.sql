@@ -43,6 +43,8 @@ BEGIN SELECT RAISE(ABORT, 'events are append-only'); END;
 CREATE TRIGGER events_refuse_replace BEFORE INSERT ON events
 WHEN EXISTS (SELECT 1 FROM events WHERE originator_id = new.originator_id AND originator_version = new.originator_version)
   OR EXISTS (SELECT 1 FROM events WHERE tenant = new.tenant AND sequence = new.sequence)
+  OR EXISTS (SELECT 1 FROM events WHERE idempotency_hash = new.idempotency_hash)
+  OR EXISTS (SELECT 1 FROM events WHERE rowid = new.rowid)
 BEGIN SELECT RAISE(ABORT, 'events are append-only'); END;
 
 -- postgres
