@@ -6,6 +6,7 @@ import secrets
 import tempfile
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -57,6 +58,7 @@ class Config:
     limits: Limits = field(default_factory=Limits)
     engine: EngineOptions = field(default_factory=EngineOptions)
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    signing_key: str | None = field(default=None, repr=False)
 
     @classmethod
     def load(cls, env: Mapping[str, str] = os.environ) -> Self:
@@ -64,12 +66,11 @@ class Config:
         named = env.get("LEDGER_CONFIG")
         path = Path(named).expanduser() if named else home / "ledger.toml"
         file = _read(path) if named or path.exists() else _File()
-        url, secret = env.get("LEDGER_DATABASE_URL") or None, env.get("LEDGER_SECRET_KEY", "").strip() or None
+        url = env.get("LEDGER_DATABASE_URL") or None
         if url and not url.startswith(("postgresql://", "postgres://")):
             raise BadConfig("LEDGER_DATABASE_URL must start with postgresql://. Leave it unset for SQLite.")
-        if secret and len(secret) < _SHORTEST_SECRET:
-            raise BadConfig(f"LEDGER_SECRET_KEY must have at least {_SHORTEST_SECRET} characters.")
-        return cls(home, url, secret, file.adapters, file.limits, file.engine, env)
+        secret, signing = _key_in(env, "LEDGER_SECRET_KEY"), _key_in(env, "LEDGER_SIGNING_KEY")
+        return cls(home, url, secret, file.adapters, file.limits, file.engine, env, signing)
 
     def in_home(self, name: str) -> Path:
         try:
@@ -79,28 +80,44 @@ class Config:
         return self.home / name
 
     def secret(self, *, may_create: bool) -> str:
-        if self.secret_key:
+        return self.secret_key or self._kept("secret", may_create=may_create)
+
+    def signing_secret(self, *, may_create: bool) -> str:
+        """Processes that share only `LEDGER_SECRET_KEY` derive a signing key from it, so that they agree."""
+        if self.signing_key is None and self.secret_key and not (self.home / "signing.key").exists():
             return self.secret_key
-        path = self.home / "secret.key"
+        return self.signing_key or self._kept("signing", may_create=may_create)
+
+    def new_signing_secret(self) -> str:
+        _create_key(self.in_home("signing.key"), replacing=True)
+        return self._kept("signing", may_create=False)
+
+    def _kept(self, name: str, *, may_create: bool) -> str:
+        path = self.home / f"{name}.key"
         if not path.exists():
             if not may_create:
-                raise BadConfig(
-                    f"This database already has a secret key. Set LEDGER_SECRET_KEY to it, or restore {path}."
-                )
-            _create_secret(self.in_home(path.name))
+                variable = f"LEDGER_{name.upper()}_KEY"
+                raise BadConfig(f"This database already has a {name} key. Set {variable} to it, or restore {path}.")
+            _create_key(self.in_home(path.name))
         return path.read_text(encoding="utf-8-sig").strip()
 
 
-def _create_secret(path: Path) -> None:
+def _key_in(env: Mapping[str, str], variable: str) -> str | None:
+    key = env.get(variable, "").strip()
+    if key and len(key) < _SHORTEST_SECRET:
+        raise BadConfig(f"{variable} must have at least {_SHORTEST_SECRET} characters.")
+    return key or None
+
+
+def _create_key(path: Path, *, replacing: bool = False) -> None:
     """Whole and durable before it is used, and the first of several processes wins."""
-    with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:  # readable by its owner only
+    with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:  # readable by its owner only
         draft.write(secrets.token_urlsafe(32) + "\n")
         draft.flush()
         os.fsync(draft.fileno())
-        try:
-            os.link(draft.name, path)
-        except FileExistsError:
-            return
+    with suppress(FileExistsError):
+        (os.replace if replacing else os.link)(draft.name, path)
+    Path(draft.name).unlink(missing_ok=True)
     if os.name == "posix":
         folder = os.open(path.parent, os.O_RDONLY)
         os.fsync(folder)

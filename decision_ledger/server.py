@@ -23,7 +23,7 @@ def app_from_environment() -> FastAPI:
 
 @asynccontextmanager
 async def _serving() -> AsyncIterator[Ledger]:
-    async with open_ledger(Config.load(), timers=True) as ledger:
+    async with open_ledger(Config.load(), background=True) as ledger:
         # What start-up built is never garbage, and requests make few cycles.
         gc.freeze()
         gc.set_threshold(50_000, 20, 20)

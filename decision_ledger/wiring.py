@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -15,7 +15,11 @@ from decision_ledger.engine.administration import Administration
 from decision_ledger.engine.asking import Asker
 from decision_ledger.engine.context import Clock, Context
 from decision_ledger.engine.directory import Directory
+from decision_ledger.engine.erasure import Erasure
+from decision_ledger.engine.exports import Exports
+from decision_ledger.engine.notary import Notary
 from decision_ledger.engine.oversight import Oversight
+from decision_ledger.engine.proofs import Proofs
 from decision_ledger.engine.recording import Questions
 from decision_ledger.engine.runs import Runs
 from decision_ledger.engine.starting import Starter
@@ -23,7 +27,7 @@ from decision_ledger.engine.tasks import Tasks
 from decision_ledger.engine.timers import Timers
 from decision_ledger.models.registry import Registry
 from decision_ledger.projections import AllProjections
-from decision_ledger.store import migrations
+from decision_ledger.store import migrations, signing_keys
 from decision_ledger.store.application import LedgerApplication
 from decision_ledger.store.database import Database
 from decision_ledger.store.keyring import Keyring
@@ -47,6 +51,10 @@ class Ledger:
     oversight: Oversight
     questions: Questions
     timers: Timers
+    notary: Notary
+    proofs: Proofs
+    exports: Exports
+    erasure: Erasure
 
 
 def _now() -> datetime:
@@ -79,19 +87,24 @@ def log_to_stderr() -> None:
 
 
 @asynccontextmanager
-async def open_ledger(config: Config, *, clock: Clock = _now, timers: bool = False) -> AsyncIterator[Ledger]:
-    """Migrates the database, checks the secret key, and gives the service's parts, ready for use."""
+async def open_ledger(config: Config, *, clock: Clock = _now, background: bool = False) -> AsyncIterator[Ledger]:
+    """Migrates the database, checks the secret key, and gives the service's parts, ready for use.
+
+    With `background`, timers fire and checkpoints are signed by themselves.
+    """
     registry = registry_of(config)
     with open_database(config) as database:
         migrations.migrate(database)
         keyring = Keyring(config.secret(may_create=not migrations.has_identity(database)))
-        recorder = database.recorder(migrations.identity(database, keyring), AllProjections())
+        ledger_id = migrations.identity(database, keyring)
+        recorder = database.recorder(ledger_id, AllProjections())
         store = Store(database, LedgerApplication(recorder))
 
         context = Context(store, PrivateStore(keyring), keyring, clock, config.limits, config.engine)
         directory = Directory(context)
         asker = Asker(context, directory, registry)
         runs = Runs(context, directory, asker)
+        notary = Notary(context, config, ledger_id)
         ledger = Ledger(
             context,
             registry,
@@ -103,15 +116,33 @@ async def open_ledger(config: Config, *, clock: Clock = _now, timers: bool = Fal
             Oversight(context, runs),
             Questions(context, registry, asker),
             Timers(context, runs),
+            notary,
+            Proofs(context, notary),
+            Exports(context, notary),
+            Erasure(context, runs),
         )
-        ticking = asyncio.create_task(ledger.timers.run_forever()) if timers else None
+        loops = [asyncio.create_task(each.run_forever()) for each in (ledger.timers, notary) if background]
         try:
             yield ledger
         finally:
-            if ticking:
-                ticking.cancel()
-                with suppress(asyncio.CancelledError):
-                    await ticking
+            for loop in loops:
+                loop.cancel()
+            await asyncio.gather(*loops, return_exceptions=True)
             await context.finish(_SHUTDOWN_SECONDS)
+            if background:
+                await notary.catch_up()
+            await notary.close()
             await registry.aclose()
             await store.close()
+
+
+@contextmanager
+def open_for_reading(config: Config, public_keys: list[bytes]) -> Iterator[tuple[Database, str, list[bytes]]]:
+    """The database as it is, with its id and the signing keys to trust: those given, or else its own."""
+    with open_database(config) as database:
+        ledger_id = migrations.existing_identity(database)
+        if not public_keys:
+            keyring = Keyring(config.secret(may_create=False))
+            database.read(lambda session: migrations.check_secret(session, keyring))
+            public_keys = database.read(lambda session: signing_keys.listed(session, keyring))
+        yield database, ledger_id, public_keys

@@ -8,13 +8,25 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 
-from decision_ledger.api import audit, decisions, escalations, keys, runs, settings, systemone, tasks, workflows
+from decision_ledger.api import (
+    audit,
+    decisions,
+    erasure,
+    escalations,
+    evidence,
+    keys,
+    runs,
+    settings,
+    systemone,
+    tasks,
+    workflows,
+)
 from decision_ledger.api.problems import problem_reply, reply
 from decision_ledger.api.routing import Access
 from decision_ledger.store.database import StoreUnavailable
 from decision_ledger.wiring import Ledger
 
-_RESOURCES = (runs, tasks, decisions, escalations, workflows, audit, settings, keys, systemone)
+_RESOURCES = (runs, tasks, decisions, escalations, workflows, audit, evidence, erasure, settings, keys, systemone)
 
 
 def create_app(open_ledger: Callable[[], AbstractAsyncContextManager[Ledger]]) -> FastAPI:

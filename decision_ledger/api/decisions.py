@@ -1,39 +1,29 @@
+from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import Header, Query, Response
-from pydantic import Field
+from pydantic import BaseModel
 
 from decision_ledger.api.problems import reply
-from decision_ledger.api.queries import Filter, PeriodQuery
-from decision_ledger.api.revealing import with_notes
+from decision_ledger.api.queries import AsOf, DecisionFilters, PageQuery
 from decision_ledger.api.routing import Call, allow, etag, revisions_in, router
 from decision_ledger.client import records
 from decision_ledger.domain.shapes import Shape, Text
-from decision_ledger.domain.words import Action, Cause, DecidedBy
-from decision_ledger.projections import decisions, inspector
-from decision_ledger.projections.paging import View
+from decision_ledger.domain.times import from_micros
+from decision_ledger.engine.revealing import with_notes
+from decision_ledger.projections import decisions, history, inspector
+from decision_ledger.projections.paging import View, head, time_at
 from decision_ledger.store.tables import Session
 
 routes = router("Decisions")
 
-Confidence = Annotated[float, Field(ge=0, le=1)] | None
+
+class DecisionQuery(PageQuery, DecisionFilters):
+    pass
 
 
-class DecisionQuery(PeriodQuery):
-    run: Filter = None
-    workflow: Filter = None
-    node: Filter = None
-    outcome: Filter = None
-    action: Action | None = None
-    adapter: Filter = None
-    model: Filter = None
-    cause: Cause | None = None
-    decided_by: DecidedBy | None = None
-    actor: Filter = Field(None, description="The key id or name of the last person to approve, reject or override")
-    final: bool | None = None
-    min_confidence: Confidence = None
-    max_confidence: Confidence = None
-    subject: Filter = None
+class InspectorQuery(BaseModel):
+    as_of: AsOf = None
 
 
 class Correction(Shape):
@@ -51,16 +41,31 @@ async def list_decisions(call: Call, query: Annotated[DecisionQuery, Query()]) -
     """Newest first."""
     filters: dict[str, Any] = query.filters(but="subject") | {"subject_hash": call.subject_hash(query.subject)}
     filters["actor"] = await call.actor_ids(query.actor)
-    return reply(await call.show(lambda session: decisions.page(session, call.tenant, query.window, **filters)))
+    as_of = filters.pop("as_of")
+
+    def page(session: Session) -> View:
+        if as_of is None:
+            return decisions.page(session, call.tenant, query.window, **filters)
+        return history.page(
+            session, call.tenant, query.window, history.position(session, call.tenant, as_of), **filters
+        )
+
+    return reply(await call.show(page))
 
 
 @routes.get("/decisions/{id}", response_model=records.InspectedDecision)
 @allow("reviewer", "auditor")
-async def inspect_decision(call: Call, id: str) -> Response:
+async def inspect_decision(call: Call, id: str, query: Annotated[InspectorQuery, Query()]) -> Response:
+    return await _inspected(call, id, query.as_of)
+
+
+async def _inspected(call: Call, id: str, as_of: int | datetime | None = None) -> Response:
     context = call.ledger.context
 
     def inspect(session: Session, tenant: str, id: str) -> View | None:
-        found = inspector.inspect(session, tenant, id, context.now())
+        position = head(session, tenant) if as_of is None else history.position(session, tenant, as_of)
+        then = from_micros(time_at(session, tenant, position)) if isinstance(as_of, int) and position else as_of
+        found = inspector.inspect(session, tenant, id, position, then if isinstance(then, datetime) else context.now())
         return found and with_notes(context.private, session, found)
 
     inspected = await call.find("decision", id, inspect)
@@ -88,7 +93,7 @@ async def override_decision(
 ) -> Response:
     """Changes the outcome, unless a later step has started or the run has ended."""
     await call.ledger.oversight.override(call.caller, id, body.outcome, body.note, revisions_in(if_match))
-    return await inspect_decision(call, id)
+    return await _inspected(call, id)
 
 
 @routes.post("/decisions/{id}/review", response_model=records.InspectedDecision)
@@ -96,7 +101,7 @@ async def override_decision(
 async def review_decision(call: Call, id: str, body: Correction) -> Response:
     """States a final decision's right outcome, for the record."""
     await call.ledger.oversight.review(call.caller, id, body.outcome, body.note)
-    return await inspect_decision(call, id)
+    return await _inspected(call, id)
 
 
 @routes.post("/decisions/{id}/check-input", response_model=records.InputCheck)

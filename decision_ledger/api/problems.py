@@ -9,10 +9,12 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
+from decision_ledger.config import BadConfig
 from decision_ledger.domain.errors import Refused
 from decision_ledger.domain.shapes import misshapen
 from decision_ledger.engine.context import log_failure
 from decision_ledger.store.database import StoreUnavailable
+from decision_ledger.store.tree import DamagedLog
 
 # Any other code is something wrong with what was sent: 422.
 _STATUS = {
@@ -22,11 +24,14 @@ _STATUS = {
     "not_found": 404,
     "method_not_allowed": 405,
     "bad_state": 409,
+    "legal_hold": 409,
     "gone": 410,
     "precondition_failed": 412,
     "too_large": 413,
     "unsupported_encoding": 415,
     "internal": 500,
+    "cannot_sign": 500,
+    "log_damaged": 500,
     "overloaded": 503,
     "store_unavailable": 503,
 }
@@ -54,6 +59,12 @@ def _refusal(error: Exception) -> Refused:
         case StoreUnavailable():
             return Refused(
                 "store_unavailable", "The database is unavailable. Try again, with the same idempotency key."
+            )
+        case DamagedLog():
+            return Refused("log_damaged", str(error))
+        case BadConfig():
+            return Refused(
+                "cannot_sign", "This server does not have the ledger's current signing key. Its log says more."
             )
         case _:
             log_failure("A request failed", error)

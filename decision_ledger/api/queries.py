@@ -4,9 +4,10 @@ import re
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
 from decision_ledger.domain.shapes import WithoutNul
+from decision_ledger.domain.words import Action, Cause, DecidedBy
 from decision_ledger.projections.paging import Window
 
 # A `+` that was not escaped arrives as a space.
@@ -17,11 +18,27 @@ def _in_utc(given: Any) -> datetime:
     try:
         time = datetime.fromisoformat(_SPACED_OFFSET.sub(r"\1+", given).upper())
         return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
+    except (ValueError, OverflowError, TypeError):
         raise ValueError("must be a date or a time, such as 2026-01-31 or 2026-01-31T09:30:00Z") from None
 
 
 Time = Annotated[datetime, BeforeValidator(_in_utc)]
+
+
+def _position(given: Any) -> int | datetime:
+    is_sequence = type(given) is int or (isinstance(given, str) and given.isascii() and given.isdecimal())
+    if is_sequence and len(str(given)) <= 20 and int(given) >= 0:
+        return int(given)
+    try:
+        return _in_utc(given)
+    except ValueError:
+        raise ValueError("must be a sequence, a date or a time") from None
+
+
+AsOf = Annotated[
+    Any, BeforeValidator(_position), WithJsonSchema({"type": "string", "description": "A sequence or a time"})
+]
+Confidence = Annotated[float, Field(ge=0, le=1)] | None
 Filter = Annotated[str, Field(min_length=1, max_length=1000), WithoutNul] | None
 Limit = Annotated[int, Field(ge=1, le=1000)]
 
@@ -44,3 +61,23 @@ class PageQuery(BaseModel):
 class PeriodQuery(PageQuery):
     since: Time | None = None
     until: Time | None = None
+
+
+class DecisionFilters(BaseModel):
+    run: Filter = None
+    workflow: Filter = None
+    node: Filter = None
+    outcome: Filter = None
+    action: Action | None = None
+    adapter: Filter = None
+    model: Filter = None
+    cause: Cause | None = None
+    decided_by: DecidedBy | None = None
+    actor: Filter = Field(None, description="The key id or name of the last person to approve, reject or override")
+    final: bool | None = None
+    min_confidence: Confidence = None
+    max_confidence: Confidence = None
+    subject: Filter = None
+    since: Time | None = None
+    until: Time | None = None
+    as_of: AsOf = None

@@ -12,7 +12,6 @@ from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
 from decision_ledger.api.problems import problem_reply
-from decision_ledger.api.revealing import with_names, with_questions
 from decision_ledger.documents import decoded, from_json, from_yaml
 from decision_ledger.domain import ids
 from decision_ledger.domain.errors import Refused, invalid, not_found
@@ -21,6 +20,7 @@ from decision_ledger.domain.values import OPERATOR
 from decision_ledger.domain.words import Role
 from decision_ledger.engine.context import unless_small
 from decision_ledger.engine.directory import Caller
+from decision_ledger.engine.revealing import with_names, with_questions
 from decision_ledger.projections import keys
 from decision_ledger.projections.paging import View
 from decision_ledger.store.tables import Session

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from decision_ledger.cli import batch, database, demo, oversight, workflows
+from decision_ledger.cli import batch, database, demo, evidence, oversight, workflows
 from decision_ledger.cli.output import complain, say
 from decision_ledger.client import LedgerError
 from decision_ledger.failure import Failure
@@ -34,13 +34,17 @@ for command in (
     oversight.reject,
     oversight.override,
     oversight.review,
+    evidence.export,
+    evidence.checkpoint,
+    evidence.verify,
     database.rebuild,
     database.migrate,
 ):
     app.command()(command)
 
-keys = typer.Typer(help="Manage API keys on the database itself.", **_PLAIN)
+keys = typer.Typer(help="Manage keys on the database itself.", **_PLAIN)
 keys.command("create")(database.create_key)
+keys.command("rotate-signing")(database.rotate_signing_key)
 app.add_typer(keys, name="keys")
 
 

@@ -13,7 +13,7 @@ from decision_ledger.cli.output import AsJson, complain, connect, emit, progress
 from decision_ledger.client import BatchItem, Client, LedgerError, Run
 from decision_ledger.client.records import Problem
 from decision_ledger.failure import Failure
-from decision_ledger.rows import BadRow, Row, RowFile, UnreadableFile
+from decision_ledger.rows import BadRow, Row, RowFile, UnreadableFile, column_key
 
 _BATCH_ROWS = 100
 _BATCH_BYTES = 4 * 2**20
@@ -73,7 +73,7 @@ def run(
     summary = Summary()
     try:
         rows = RowFile(file, format=format, encoding=encoding, delimiter=delimiter, header_row=header_row)
-        if subject and rows.columns and subject not in rows.columns:
+        if subject and rows.columns and (subject := column_key(subject)) not in rows.columns:
             raise Failure(f"--subject must be one of the columns: {', '.join(rows.columns)}.")
         for note in rows.notes:
             complain(f"note: {note}")

@@ -35,10 +35,15 @@ def serve(
     """Serve the API. On an empty ledger, print an admin key, once."""
     from decision_ledger import server
 
+    async def prepare(ledger: "Ledger") -> str | None:
+        await ledger.notary.check_key()
+        first = await ledger.administration.create_first_key()
+        return first.token if first else None
+
     with server.listen(host, port) as listener:
-        if first := with_ledger(lambda ledger: ledger.administration.create_first_key()):
+        if first := with_ledger(prepare):
             say("This is a new ledger. Keep this admin key, for the tenant 'default'; it is not shown again:")
-            say(f"  export LEDGER_API_KEY={first.token}")
+            say(f"  export LEDGER_API_KEY={first}")
         say(f"Serving on {server.url_of(listener)} (routes at /docs). Press Ctrl-C to stop.")
         server.serve(listener, workers)
 
@@ -53,6 +58,12 @@ def create_key(
     key = with_ledger(lambda ledger: ledger.administration.create_key(tenant, role, name, queue or None))
     complain(f"Created {key.id}. The key is not shown again.")
     say(key.token)
+
+
+def rotate_signing_key() -> None:
+    """Sign checkpoints with LEDGER_SIGNING_KEY from now on or, if that is not set, with a new signing.key."""
+    with_ledger(lambda ledger: ledger.notary.rotate_key())
+    say("The signing key is replaced. Give it to every server, and give auditors the new vkey from /v1/audit/key.")
 
 
 def migrate() -> None:

@@ -51,6 +51,7 @@ async def _triage(ledger: "Ledger") -> tuple[str, Run | None]:
     """Returns an admin key, and a run that waits for a person."""
     from decision_ledger.engine.starting import Started
 
+    await ledger.notary.check_key()
     adapter = await _adapter(ledger)
     token = (await ledger.administration.create_key(TENANT, "admin", "demo admin")).token
     await _publish(ledger, token, adapter)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
+from decision_ledger.cli import options
 from decision_ledger.cli.output import AsJson, complain, connect, emit, printable, say, table
 from decision_ledger.client import Client, Decision, Escalation
 from decision_ledger.client.records import Record, TraceItem
@@ -16,7 +17,6 @@ _TABLE_ROWS = 50
 
 Limit = Annotated[int | None, typer.Option(min=1, help=f"By default {_TABLE_ROWS} in a table, and all with --json.")]
 Note = Annotated[str | None, typer.Option(help="Why. Kept as private text.")]
-When = Annotated[str | None, typer.Option(help="A date or a time, in UTC unless it has an offset.")]
 
 
 def _show(
@@ -38,28 +38,9 @@ def _show(
         say(none)
 
 
-def decisions(
-    run: str | None = None,
-    workflow: str | None = None,
-    node: str | None = None,
-    outcome: str | None = None,
-    action: str | None = None,
-    adapter: str | None = None,
-    model: str | None = None,
-    cause: str | None = None,
-    decided_by: str | None = None,
-    actor: str | None = None,
-    final: Annotated[bool | None, typer.Option("--final/--not-final")] = None,
-    min_confidence: float | None = None,
-    max_confidence: float | None = None,
-    since: When = None,
-    until: When = None,
-    subject: str | None = None,
-    limit: Limit = None,
-    as_json: AsJson = False,
-) -> None:
+@options.with_decision_filters
+def decisions(filters: dict[str, Any], limit: Limit = None, as_json: AsJson = False) -> None:
     """List decisions, newest first."""
-    filters = {name: value for name, value in locals().items() if name not in ("limit", "as_json")}
 
     def row(d: Decision) -> Sequence[Any]:
         where = f"{d.workflow}/{d.node}" if d.workflow else d.question_name

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import wraps
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 from urllib.parse import quote
 
@@ -26,6 +28,35 @@ def path(*segments: object) -> str:
     return "/v1/" + "/".join(quote(str(segment), safe="").replace(".", "%2E") for segment in segments)
 
 
+def plain(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: each.isoformat() if isinstance(each, date) else each for name, each in fields.items() if each is not None
+    }
+
+
+@dataclass(frozen=True)
+class Download:
+    file: Path
+    progress: Callable[[int], object] | None
+
+    @contextmanager
+    def writing(self) -> Iterator[Callable[[bytes], None]]:
+        """Under another name until it is whole, so that a broken download is never taken for an export."""
+        partial = self.file.with_name(self.file.name + ".partial")
+        try:
+            with partial.open("wb") as opened:
+
+                def write(chunk: bytes) -> None:
+                    opened.write(chunk)
+                    if self.progress:
+                        self.progress(opened.tell())
+
+                yield write
+            partial.replace(self.file)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
 @dataclass(frozen=True)
 class Call(Generic[T]):
     method: str
@@ -38,16 +69,17 @@ class Call(Generic[T]):
     """Whether it may be sent again when its fate is unknown. A GET always may."""
     waits: float = 0
     """How long the server is asked to hold it."""
+    download: Download | None = None
+    """Where the body goes. `parse` is then given the `Ledger-Sequence` header."""
 
     def arguments(self, timeout: float) -> dict[str, Any]:
         # Not orjson, which would turn NaN into null without a word.
         content = None if self.body is None else json.dumps(self.body, allow_nan=False, ensure_ascii=False).encode()
-        query = {name: value for name, value in self.query.items() if value is not None}
         return {
             "method": self.method,
             "url": self.path,
             "content": content,
-            "params": {name: value.isoformat() if isinstance(value, date) else value for name, value in query.items()},
+            "params": plain(self.query),
             "headers": {name.encode(): value.encode() for name, value in self.headers.items() if value is not None},
             "timeout": timeout + self.waits,
         }
@@ -55,7 +87,7 @@ class Call(Generic[T]):
     def result(self, response: httpx2.Response) -> T:
         try:
             if response.is_success:
-                return self.parse(response.content)
+                return self.parse(response.headers["Ledger-Sequence"].encode() if self.download else response.content)
             raise LedgerError(Problem.model_validate_json(response.content))
         except ValidationError:
             url = response.request.url.copy_with(query=None)

@@ -75,12 +75,23 @@ class Client(_Connection):
         while True:
             tries += 1
             try:
-                return call.result(self._http.request(**call.arguments(self._timeout)))
+                return self._send_once(call)
             except httpx2.RequestError as error:
                 failure: LedgerError = self._unreachable(error)
             except LedgerError as error:
                 failure = error
             time.sleep(call.pause_before_retry(failure, tries, self._retries))
+
+    def _send_once(self, call: Call[T]) -> T:
+        if call.download is None:
+            return call.result(self._http.request(**call.arguments(self._timeout)))
+        with call.download.writing() as write, self._http.stream(**call.arguments(self._timeout)) as response:
+            if response.is_success:
+                for chunk in response.iter_bytes():
+                    write(chunk)
+            else:
+                response.read()
+            return call.result(response)
 
     def _iterate(self, call: Call[Page[T]]) -> Iterator[T]:
         page = self._send(call)
@@ -119,12 +130,24 @@ class AsyncClient(_Connection):
         while True:
             tries += 1
             try:
-                return call.result(await self._http.request(**call.arguments(self._timeout)))
+                return await self._send_once(call)
             except httpx2.RequestError as error:
                 failure: LedgerError = self._unreachable(error)
             except LedgerError as error:
                 failure = error
             await asyncio.sleep(call.pause_before_retry(failure, tries, self._retries))
+
+    async def _send_once(self, call: Call[T]) -> T:
+        if call.download is None:
+            return call.result(await self._http.request(**call.arguments(self._timeout)))
+        with call.download.writing() as write:
+            async with self._http.stream(**call.arguments(self._timeout)) as response:
+                if response.is_success:
+                    async for chunk in response.aiter_bytes():
+                        write(chunk)
+                else:
+                    await response.aread()
+                return call.result(response)
 
     async def _iterate(self, call: Call[Page[T]]) -> AsyncIterator[T]:
         while True:

@@ -102,6 +102,7 @@ class Decision(Record):
     final: bool
     closed_by: str | None
     revision: int
+    review_outcome: str | None
     escalation_id: str | None
     attempts: list[Attempt]
     input_hash: str
@@ -306,3 +307,48 @@ class Adapter(Record):
     calibrated: bool | None
     capabilities: dict[str, Any] | None
     asks_today: int
+
+
+class VerifierKeys(Record):
+    vkey: str
+    previous: list[str]
+
+
+class Proof(Record):
+    hashes: list[str]
+
+
+class ProvedEntry(Proof):
+    sequence: int
+    entry: str
+
+
+class Receipt(Record):
+    decision_id: str
+    checkpoint: str
+    entries: list[ProvedEntry]
+
+
+class Covered(Record):
+    id: str
+    runs: int
+    decisions: int
+
+
+class Erased(Covered):
+    texts: int
+    cancelled: int
+
+
+class LegalHold(Record):
+    id: str
+    subject: str | None
+    run_id: str | None
+    decision_id: str | None
+    key_id: str | None
+    actor: Actor
+    placed_at: datetime
+
+
+class Released(Record):
+    released: int

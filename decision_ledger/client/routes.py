@@ -1,13 +1,15 @@
 """The methods that both clients have."""
 
 import json
+import os
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
+from pathlib import Path
 from typing import Any, TypedDict, TypeVar, Unpack
 
 from decision_ledger.client import records as r
-from decision_ledger.client.calls import Call, endpoint, listing, path
+from decision_ledger.client.calls import Call, Download, endpoint, listing, path, plain
 
 R = TypeVar("R", bound=r.Record)
 
@@ -32,6 +34,16 @@ class DecisionFilters(Period, total=False):
     min_confidence: float | None
     max_confidence: float | None
     subject: str | None
+    as_of: int | date | str | None
+
+
+class Target(TypedDict, total=False):
+    """Exactly one."""
+
+    subject: str
+    run_id: str
+    decision_id: str
+    key_id: str
 
 
 def _get(record: type[R], *segments: object, **query: Any) -> Call[R]:
@@ -151,8 +163,8 @@ class Routes:
         return _get(r.Page[r.Decision], "decisions", **filters)
 
     @endpoint
-    def decision(self, id: str) -> Call[r.InspectedDecision]:
-        return _get(r.InspectedDecision, "decisions", id)
+    def decision(self, id: str, *, as_of: int | date | str | None = None) -> Call[r.InspectedDecision]:
+        return _get(r.InspectedDecision, "decisions", id, as_of=as_of)
 
     @endpoint
     def input(self, decision_id: str) -> Call[r.DecisionInput]:
@@ -204,6 +216,55 @@ class Routes:
     @endpoint
     def reject(self, escalation_id: str, *, note: str | None = None) -> Call[r.Escalation]:
         return _post(r.Escalation, ["escalations", escalation_id, "reject"], {"note": note})
+
+    # Evidence and erasure
+
+    @endpoint
+    def checkpoint(self) -> Call[str]:
+        return Call("GET", path("audit", "checkpoint"), bytes.decode)
+
+    @endpoint
+    def verifier_keys(self) -> Call[r.VerifierKeys]:
+        return _get(r.VerifierKeys, "audit", "key")
+
+    @endpoint
+    def receipt(self, decision_id: str) -> Call[r.Receipt]:
+        return _get(r.Receipt, "decisions", decision_id, "receipt")
+
+    @endpoint
+    def export(
+        self,
+        format: str,
+        file: str | os.PathLike[str],
+        *,
+        sample: tuple[int, int | str] | None = None,
+        extends: int | None = None,
+        progress: Callable[[int], object] | None = None,
+        **filters: Unpack[DecisionFilters],
+    ) -> Call[int]:
+        """Writes the file whole or not at all, and returns the position that it shows.
+
+        `sample` is a size and a seed. `progress` is told how many bytes have come.
+        """
+        drawn = sample and {"size": sample[0], "seed": sample[1]}
+        body = {"format": format, "filters": plain(filters), "sample": drawn, "extends": extends}
+        return Call("POST", path("exports"), int, body, download=Download(Path(file), progress))
+
+    @endpoint
+    def erase(self, **target: Unpack[Target]) -> Call[r.Erased]:
+        return _post(r.Erased, ["erasures"], target)
+
+    @endpoint
+    def place_legal_hold(self, **target: Unpack[Target]) -> Call[r.Covered]:
+        return _post(r.Covered, ["legal-holds"], target)
+
+    @endpoint
+    def release_legal_hold(self, id: str) -> Call[r.Released]:
+        return Call("DELETE", path("legal-holds", id), r.Released.model_validate_json)
+
+    @listing
+    def legal_holds(self) -> Call[r.Page[r.LegalHold]]:
+        return _get(r.Page[r.LegalHold], "legal-holds")
 
     # Audit and administration
 

@@ -227,6 +227,44 @@ class OverrideRefused(AboutDecision, topic="override.refused"):
     code: str
 
 
+# Evidence and erasure
+
+
+class ExportCreated(Event, topic="export.created"):
+    """A subject filter is private text, so only `by_subject` tells of it."""
+
+    export_id: str
+    format: str
+    filters: dict[str, Any]
+    sample: dict[str, Any] | None
+    by_subject: bool
+
+
+class AboutPrivateText(Event):
+    target: Literal["subject", "run", "decision", "key"]
+    target_id: str | None
+    """Null for a subject."""
+
+
+class ErasureCompleted(AboutPrivateText, topic="erasure.completed"):
+    runs: int
+    decisions: int
+    texts: int
+    cancelled: int
+
+
+class ErasureRefused(AboutPrivateText, topic="erasure.refused"):
+    code: str
+
+
+class LegalHoldPlaced(AboutPrivateText, topic="legal_hold.placed"):
+    hold_id: str
+
+
+class LegalHoldReleased(Event, topic="legal_hold.released"):
+    hold_id: str
+
+
 # Configuration
 
 

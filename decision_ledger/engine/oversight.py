@@ -17,7 +17,7 @@ from decision_ledger.engine import texts
 from decision_ledger.engine.context import Context, until_it_wins
 from decision_ledger.engine.directory import Caller
 from decision_ledger.engine.runs import OpenCase, Runs
-from decision_ledger.projections.inspector import note_name
+from decision_ledger.projections.decisions import note_name
 from decision_ledger.projections.paging import View
 from decision_ledger.store.private import Vault
 from decision_ledger.store.recorder import Commit

@@ -23,7 +23,7 @@ from decision_ledger.domain.values import Actor
 from decision_ledger.engine.asking import Asker
 from decision_ledger.engine.context import Context, until_it_wins
 from decision_ledger.engine.directory import Caller, Directory
-from decision_ledger.engine.texts import LiveTexts, live_names
+from decision_ledger.engine.texts import LiveTexts
 from decision_ledger.store import leases
 from decision_ledger.store.application import LedgerApplication
 from decision_ledger.store.asks import ASKS
@@ -94,8 +94,7 @@ class Runs:
         opened.commit = Commit([])
         commit.events = [*commit.events, *act.events]
         if run.ended and opened.vault:
-            for name in live_names(run):
-                opened.vault.discard(commit.changes, name)
+            opened.texts.let_go(opened.vault, run, commit, act.time)
         try:
             receipt = await self._store.commit(commit)
         except Conflict:
@@ -180,4 +179,4 @@ class Runs:
         run = case.run
         vault = self._context.private.open(session, run.id)
         extended = leases.extended_until(session, run.id, run.version) if run.state == "running" else None
-        return OpenCase(case, vault, LiveTexts.read(session, vault, run), extended)
+        return OpenCase(case, vault, LiveTexts.read(session, vault, run, self._context.now()), extended)

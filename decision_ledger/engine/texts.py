@@ -11,6 +11,7 @@ from jsonpointer import EndOfList, resolve_pointer
 from decision_ledger.domain.run import Run
 from decision_ledger.domain.words import Retention
 from decision_ledger.store.private import Vault
+from decision_ledger.store.recorder import Commit
 from decision_ledger.store.tables import Changes, Session
 
 INPUT = "input"
@@ -56,8 +57,19 @@ class LiveTexts:
     by_name: dict[str, Any]
 
     @classmethod
-    def read(cls, session: Session, vault: Vault | None, run: Run) -> "LiveTexts":
-        return cls(vault.read(session, live_names(run)) if vault else {})
+    def read(cls, session: Session, vault: Vault | None, run: Run, now: datetime) -> "LiveTexts":
+        return cls(vault.read(session, live_names(run), now) if vault else {})
+
+    def let_go(self, vault: Vault, run: Run, commit: Commit, now: datetime) -> None:
+        """Deletes them with the run's last commit. Under a legal hold they stay, to be swept when it is released."""
+
+        def keep(changes: Changes) -> None:
+            for name, text in self.by_name.items():
+                vault.put(changes, name, text, expires_at=now)
+
+        for name in live_names(run):
+            vault.discard(commit.changes, name)
+        commit.handles, commit.if_held = vault.handles, keep
 
     @property
     def input(self) -> Any:

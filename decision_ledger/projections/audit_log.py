@@ -1,12 +1,17 @@
 """The audit log. Its columns are on the entry's own row, so it is an index of the log and cannot drift from it."""
 
-from functools import cache
+from collections.abc import Iterator
+from functools import cache, partial
 
 import orjson
 
 from decision_ledger.domain.events import EVENT_TYPES, Event
 from decision_ledger.projections.paging import Listing, View, Window, time_of
+from decision_ledger.store.database import Database
 from decision_ledger.store.tables import Row, Session
+from decision_ledger.store.tree import entries_between
+
+_CHUNK = 2000
 
 
 @cache
@@ -45,3 +50,10 @@ def _view(row: Row) -> View:
         "time": time_of(row["time"]),
         "event": orjson.Fragment(row["state"]),  # the stored bytes, not a copy serialised again
     }
+
+
+def lines_between(database: Database, tenant: str, after: int, upto: int) -> Iterator[bytes]:
+    """Entries as JSON Lines, in chunks. It blocks. Entries never change, so it needs no snapshot."""
+    for start in range(after, upto, _CHUNK):
+        rows = database.read(partial(entries_between, tenant=tenant, after=start, upto=min(start + _CHUNK, upto)))
+        yield b"".join(row["state"] + b"\n" for row in rows)

@@ -15,6 +15,9 @@ from decision_ledger.store.entries import Entry
 from decision_ledger.store.tables import Changes, Row, Session, Table
 
 _AS_MADE = ("run_id", "workflow", "node", "adapter", "model", "action", "cause", "outcome", "edge", "decided_by")
+_LATER = ("actor", "closed_by", "note", "review_outcome", "review_note")
+CHANGING = ("outcome", "decided_by", "actor", "final")
+"""The filters on columns that can change."""
 
 DECISIONS = Table(
     "decisions",
@@ -23,12 +26,11 @@ DECISIONS = Table(
         "stem": "text",  # shared by the decisions of one run, or of one request outside a run
         "tenant": "text",
         "sequence": "bigint",
+        "changed": "bigint",  # the sequence of the last entry that changed it
         "confidence": "float8",
         "revision": "bigint",
         "final": "boolean",
-        "actor": "text",
-        "closed_by": "text",
-        **dict.fromkeys(_AS_MADE, "text"),
+        **dict.fromkeys((*_AS_MADE, *_LATER), "text"),
     },
 )
 
@@ -36,19 +38,33 @@ _SELECT = "SELECT t.*, e.state FROM decisions t JOIN events e ON e.tenant = t.te
 _BLANK_ATTEMPT = Attempt(adapter="").model_dump()
 
 
+def note_name(stream: str, version: int) -> str:
+    """A note is stored under the event that holds its hash."""
+    return f"note/{stream}/{version}"
+
+
 def project(entry: Entry, changes: Changes) -> None:
     match event := entry.event:
         case ev.DecisionMade():
-            row = {name: getattr(event, name) for name in _AS_MADE}
+            row = {name: getattr(event, name) for name in _AS_MADE} | dict.fromkeys(_LATER)
             row |= {"id": event.decision_id, "stem": stem(event.decision_id), "tenant": event.tenant}
-            row |= {"sequence": entry.sequence, "confidence": event.confidence}
-            changes.put(DECISIONS, row | {"revision": 1, "final": False, "actor": None, "closed_by": None})
+            row |= {"sequence": entry.sequence, "changed": entry.sequence, "confidence": event.confidence}
+            return changes.put(DECISIONS, row | {"revision": 1, "final": False})
         case ev.DecisionFinalized():
-            changes.update(DECISIONS, event.decision_id, **_ruling(event), final=True, closed_by=event.closed_by)
+            change = _ruling(event) | {"final": True, "closed_by": event.closed_by}
         case ev.RunRouted() if event.decision_id:
-            changes.update(DECISIONS, event.decision_id, **_ruling(event))
+            change = _ruling(event)
         case ev.EscalationApproved() | ev.EscalationRejected() | ev.OverrideApplied():
-            changes.update(DECISIONS, event.decision_id, actor=event.actor and event.actor.id)
+            change = {"actor": event.actor and event.actor.id, "note": _note(event, event.note_hash)}
+        case ev.DecisionReviewed():
+            change = {"review_outcome": event.outcome, "review_note": _note(event, event.note_hash)}
+        case _:
+            return None
+    return changes.update(DECISIONS, vars(event)["decision_id"], changed=entry.sequence, **change)
+
+
+def _note(event: ev.Event, note_hash: str | None) -> str | None:
+    return note_hash and note_name(event.originator_id, event.originator_version)
 
 
 def _ruling(event: ev.RunRouted | ev.DecisionFinalized) -> Row:
@@ -88,6 +104,7 @@ def view(row: Row, line: bytes) -> View:
         "final": bool(row["final"]),
         "closed_by": row["closed_by"],
         "revision": row["revision"],
+        "review_outcome": row["review_outcome"],
         "escalation_id": escalation_of(row["id"]) if row["action"] == "escalate" else None,
         "attempts": attempts,
         "input_hash": made["input_hash"],
@@ -98,7 +115,7 @@ def view(row: Row, line: bytes) -> View:
     }
 
 
-def _views(rows: list[Row]) -> list[View]:
+def views(rows: list[Row]) -> list[View]:
     return [view(row, row["state"]) for row in rows]
 
 
@@ -110,17 +127,19 @@ def by_id(session: Session, tenant: str, ids: Sequence[str]) -> dict[str, View]:
 
 def of_runs(session: Session, run_ids: Sequence[str]) -> dict[str, list[View]]:
     found = defaultdict(list)
-    for decision in _views(
+    for decision in views(
         session.all(f"{_SELECT} WHERE t.stem = ANY(?) ORDER BY t.sequence", list(map(stem, run_ids)))
     ):
         found[decision["run_id"]].append(decision)
     return found
 
 
-def page(
-    session: Session,
+def count_with_stems(session: Session, stems: list[str]) -> int:
+    return int(session.all("SELECT count(*) AS n FROM decisions WHERE stem = ANY(?)", stems)[0]["n"])
+
+
+def listing(
     tenant: str,
-    window: Window,
     *,
     run: str | None = None,
     actor: list[str] | None = None,
@@ -128,9 +147,12 @@ def page(
     max_confidence: float | None = None,
     subject_hash: str | None = None,
     **columns: Any,
-) -> View:
-    listing = Listing(_SELECT, tenant).equal(run_id=run, **columns).one_of("actor", actor)
-    listing.narrow("t.stem = ?", run and run.removeprefix("run_"))
-    listing.where("t.confidence >= ?", min_confidence).where("t.confidence <= ?", max_confidence)
-    listing.narrow("t.stem IN (SELECT id FROM vaults WHERE subject_hash = ?)", subject_hash)
-    return listing.page(session, window, _views, newest_first=True)
+) -> Listing:
+    found = Listing(_SELECT, tenant).equal(run_id=run, **columns).one_of("actor", actor)
+    found.narrow("t.stem = ?", run and run.removeprefix("run_"))
+    found.narrow("t.stem IN (SELECT id FROM vaults WHERE subject_hash = ?)", subject_hash)
+    return found.where("t.confidence >= ?", min_confidence).where("t.confidence <= ?", max_confidence)
+
+
+def page(session: Session, tenant: str, window: Window, **filters: Any) -> View:
+    return listing(tenant, **filters).page(session, window, views, newest_first=True)

@@ -50,7 +50,7 @@ def project(entry: Entry, changes: Changes) -> None:
             changes.update(ESCALATIONS, event.escalation_id, status=event.STATUS, closed_at=entry.time, **actor)
 
 
-def _view(row: Row, decision: View, now: datetime) -> View:
+def view(row: Row, decision: View, now: datetime) -> View:
     return {
         "id": row["id"],
         "kind": "escalation",
@@ -66,13 +66,12 @@ def _view(row: Row, decision: View, now: datetime) -> View:
         "closed_at": time_of(row["closed_at"]),
         "actor": row["actor"] and {"kind": row["actor_kind"], "id": row["actor"]},
         "sequence": row["sequence"],
-        "decision": decision,
     }
 
 
 def _views(session: Session, tenant: str, rows: list[Row], now: datetime) -> list[View]:
     made = decisions.by_id(session, tenant, [row["decision_id"] for row in rows])
-    return [_view(row, made[row["decision_id"]], now) for row in rows]
+    return [view(row, decision := made[row["decision_id"]], now) | {"decision": decision} for row in rows]
 
 
 def get(session: Session, tenant: str, id: str, now: datetime) -> View | None:

@@ -1,6 +1,7 @@
 """The decision inspector: one decision, with its question, its policy and all that people did about it."""
 
 from datetime import datetime
+from operator import itemgetter
 from typing import Any
 
 import orjson
@@ -9,7 +10,8 @@ from decision_ledger.domain import ids
 from decision_ledger.domain.values import Policy
 from decision_ledger.projections import decisions, escalations, workflows
 from decision_ledger.projections.paging import View
-from decision_ledger.store.tables import Session
+from decision_ledger.store.entries import entry_of
+from decision_ledger.store.tables import Changes, Row, Session
 
 _SECTIONS = {
     "ledger.override.applied": "overrides",
@@ -21,27 +23,41 @@ _ANSWERS = ("ledger.escalation.approved", "ledger.escalation.rejected")
 _SHOWN = ("actor", "outcome", "previous_outcome", "answer", "code")
 
 
-def note_name(stream: str, version: int) -> str:
-    """A note is stored under the event that holds its hash."""
-    return f"note/{stream}/{version}"
+def entries_around(session: Session, tenant: str, id: str, upto: int) -> list[Row]:
+    """The entries of a decision's run or, outside a run, its own and those in streams named after its request."""
+    stem = ids.stem(id)
+    rows = session.all("SELECT * FROM events WHERE run_id = ?", ids.run_of(id))
+    if not rows:
+        beside = "SELECT * FROM events WHERE originator_id BETWEEN ? AND ?"
+        for first, last in ((id, id), (f"ovr_{stem}_", f"ovr_{stem}_~"), (f"remark_{stem}_", f"remark_{stem}_~")):
+            rows += session.all(beside, first, last)
+    return sorted(
+        (row for row in rows if row["tenant"] == tenant and row["sequence"] <= upto), key=itemgetter("sequence")
+    )
 
 
-def inspect(session: Session, tenant: str, id: str, now: datetime) -> View | None:
-    """Each `note` holds the name of a private text, for the caller to look up."""
-    found = decisions.by_id(session, tenant, [id]).get(id)
-    if found is None:
+def inspect(session: Session, tenant: str, id: str, as_of: int, now: datetime) -> View | None:
+    """Folds the entries up to a position, as the lists' tables do up to the last.
+
+    Each `note` holds the name of a private text, for the caller to look up.
+    """
+    stored, then = entries_around(session, tenant, id, as_of), Changes()
+    for entry in map(entry_of, stored):
+        decisions.project(entry, then)
+        escalations.project(entry, then)
+    row = then.rows[decisions.DECISIONS].get(id)
+    if row is None:
         return None
-    escalation = found["escalation_id"] and escalations.get(session, tenant, found["escalation_id"], now)
-    if escalation:
-        del escalation["decision"]
-        escalation["note"] = None
-    found |= {"question": None, "outcomes": None, "policy": None, "escalation": escalation, "finalized_at": None}
+    found = decisions.view(row, next(each["state"] for each in stored if each["sequence"] == row["sequence"]))
+    escalation = then.rows[escalations.ESCALATIONS].get(found["escalation_id"])
+    found |= {"question": None, "outcomes": None, "policy": None, "finalized_at": None}
+    found["escalation"] = escalation and escalations.view(escalation, found, now) | {"note": None}
     found |= {section: [] for section in _SECTIONS.values()}
 
-    entries = _entries(session, id, found["run_id"])
-    for entry in entries:
-        if entry["data"].get("decision_id") == id:
-            _take_in(found, entry)
+    entries = [orjson.loads(each["state"]) for each in stored]
+    for each in entries:
+        if each["data"].get("decision_id") == id:
+            _take_in(found, each)
     if found["run_id"]:
         document = entries[0]["data"].get("document") or workflows.document(
             session, tenant, found["workflow"], found["workflow_version"]
@@ -57,21 +73,9 @@ def inspect(session: Session, tenant: str, id: str, now: datetime) -> View | Non
     return found
 
 
-def _entries(session: Session, id: str, run_id: str | None) -> list[dict[str, Any]]:
-    """The run's entries or, outside a run, the decision's own and its request's refused overrides."""
-    overrides = f"ovr_{ids.stem(id)}_"
-    where, values = (
-        ("run_id = ?", [run_id])
-        if run_id
-        else ("originator_id = ? OR originator_id BETWEEN ? AND ?", [id, overrides, overrides + "~"])
-    )
-    rows = session.all(f"SELECT state FROM events WHERE {where} ORDER BY sequence", *values)
-    return [orjson.loads(row["state"]) for row in rows]
-
-
 def _take_in(found: View, entry: dict[str, Any]) -> None:
     data, topic = entry["data"], entry["type"]
-    note = note_name(entry["subject"], entry["streamversion"]) if "note_hash" in data else None
+    note = decisions.note_name(entry["subject"], entry["streamversion"]) if "note_hash" in data else None
     if topic == "ledger.decision.made":
         found["policy"] = data["policy"] and Policy.stored(data["policy"]).model_dump()
     elif topic == "ledger.decision.finalized":

@@ -4,10 +4,12 @@ from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any, Self
 
 from decision_ledger.domain.times import from_micros, rfc3339, to_micros
 from decision_ledger.store.tables import Row, Session, one
+from decision_ledger.store.tree import entries_between
 
 View = dict[str, Any]
 
@@ -31,15 +33,13 @@ def head(session: Session, tenant: str) -> int:
     return int(row["sequence"]) if row else 0
 
 
-def first_at(session: Session, tenant: str, time: datetime, last: int) -> int:
+def time_at(session: Session, tenant: str, sequence: int) -> int:
+    return int(entries_between(session, tenant, sequence - 1, sequence, "sequence, time")[0]["time"])
+
+
+def first_at(session: Session, tenant: str, time: datetime, last: int, *, strictly_after: bool = False) -> int:
     """The first sequence at or after a time. Time never goes back along the log, so this needs no index of its own."""
-
-    def time_at(sequence: int) -> int:
-        return int(
-            session.all("SELECT time FROM events WHERE tenant = ? AND sequence = ?", tenant, sequence)[0]["time"]
-        )
-
-    return bisect_left(range(1, last + 1), to_micros(time), key=time_at) + 1
+    return bisect_left(range(1, last + 1), to_micros(time) + strictly_after, key=partial(time_at, session, tenant)) + 1
 
 
 class Listing:

@@ -8,18 +8,20 @@ reader always sees whole and current rows, and a writer waits for one stretch at
 import time
 from collections.abc import Iterator
 from functools import partial
+from itertools import zip_longest
 
-from decision_ledger.failure import Failure
+import orjson
+
+from decision_ledger.domain.times import to_micros
 from decision_ledger.projections import TABLES, AllProjections
 from decision_ledger.store.database import Database
-from decision_ledger.store.entries import Entry, event_in
+from decision_ledger.store.entries import entry_of
+from decision_ledger.store.recorder import columns_of
 from decision_ledger.store.tables import Changes, Row, Session
+from decision_ledger.store.tree import DamagedLog, Tree, latest_checkpoint
 
 STRETCH = 2000
-
-
-class DamagedLog(Failure):
-    """The log itself is wrong, which no rebuild can mend."""
+_WITHIN = "tenant = ? AND sequence > ? AND sequence <= ?"
 
 
 def heads(database: Database) -> dict[str, int]:
@@ -39,20 +41,45 @@ def rebuild(database: Database, stretch: int = STRETCH) -> Iterator[int]:
 
 
 def _rebuild_stretch(session: Session, tenant: str, after: int, upto: int) -> None:
-    within = "tenant = ? AND sequence > ? AND sequence <= ?"
-    rows = session.all(f"SELECT * FROM events WHERE {within} ORDER BY sequence", tenant, after, upto)
-    if len(rows) != upto - after:
-        missing = min(set(range(after + 1, upto + 1)) - {row["sequence"] for row in rows})
-        raise DamagedLog(f"Entry {missing} of tenant '{tenant}' is missing.")
+    changes = _folded(session, checked_entries(session, tenant, after, upto))
+    for table in TABLES:
+        session.execute(f"DELETE FROM {table.name} WHERE {_WITHIN}", tenant, after, upto)
+    session.write(changes)
 
-    changes = Changes()
+
+def first_difference(session: Session, tenant: str, rows: list[Row]) -> str | None:
+    """Says where the projections of a stretch are not what a rebuild would make them."""
+    folded = _folded(session, rows)
+    for table in TABLES:
+        sql = f"SELECT * FROM {table.name} WHERE {_WITHIN}"
+        stored = {row["id"]: row for row in session.all(sql, tenant, rows[0]["sequence"] - 1, rows[-1]["sequence"])}
+        if stored != (expected := folded.rows[table]):
+            id = min(id for id in stored.keys() | expected.keys() if stored.get(id) != expected.get(id))
+            sequence = (expected.get(id) or stored[id])["sequence"]
+            entry = f"entry {sequence} of tenant '{tenant}'"
+            return f"The row of {id} in {table.name} does not follow from {entry}. Run `rebuild`."
+    return None
+
+
+def checked_entries(session: Session, tenant: str, after: int, upto: int) -> list[Row]:
+    """A stretch of the log. Raises `DamagedLog` for the first entry that is missing, changed or unreadable."""
+    rows = session.all(f"SELECT * FROM events WHERE {_WITHIN} ORDER BY sequence", tenant, after, upto)
+    checker = _Checker(session, tenant)
+    for sequence, row in zip_longest(range(after + 1, upto + 1), rows):
+        if row is None or row["sequence"] != sequence:
+            raise DamagedLog(f"Entry {sequence} of tenant '{tenant}' is missing.")
+        checker.check(row)
+    return rows
+
+
+def _folded(session: Session, rows: list[Row]) -> Changes:
+    upto, changes = rows[-1]["sequence"], Changes()
     for row in rows + _later(session, rows, upto):
-        AllProjections.project(_entry(row), changes)
+        AllProjections.project(row["entry"], changes)
     changes.deleted.clear()
     for table in TABLES:
-        session.execute(f"DELETE FROM {table.name} WHERE {within}", tenant, after, upto)
         changes.rows[table] = {id: row for id, row in changes.rows[table].items() if row["sequence"] <= upto}
-    session.write(changes)
+    return changes
 
 
 def _later(session: Session, rows: list[Row], upto: int) -> list[Row]:
@@ -60,16 +87,29 @@ def _later(session: Session, rows: list[Row], upto: int) -> list[Row]:
     others = list({row["originator_id"] for row in rows if not row["run_id"]})
     about = "SELECT * FROM events WHERE {} = ANY(?) AND sequence > ?"
     later = session.all(about.format("run_id"), runs, upto) + session.all(about.format("originator_id"), others, upto)
-    return sorted(later, key=lambda row: row["sequence"])
+    later.sort(key=lambda row: row["sequence"])
+    checker = _Checker(session, rows[0]["tenant"])
+    for row in later:
+        checker.check(row)
+    return later
 
 
-def _entry(row: Row) -> Entry:
-    which = f"Entry {row['sequence']} of tenant '{row['tenant']}'"
-    try:
-        event = event_in(row["state"])
-    except (ValueError, LookupError, TypeError):
-        raise DamagedLog(f"{which} cannot be read by this release.") from None
-    # The audit log's columns are on the entry's own row, which cannot be rewritten. So they are checked instead.
-    if any(row[column] != value for column, value in AllProjections.audit_columns(event).items()):
-        raise DamagedLog(f"{which} does not match its audit columns.")
-    return Entry(row["sequence"], row["time"], event, row["state"])
+class _Checker:
+    def __init__(self, session: Session, tenant: str) -> None:
+        self._tree, self._signed = Tree(session, tenant), (latest_checkpoint(session, tenant) or {"size": 0})["size"]
+
+    def check(self, row: Row) -> None:
+        """Adds the row's `entry`. No changed entry gets into a projection, where it would pass for a true one."""
+        which = f"Entry {row['sequence']} of tenant '{row['tenant']}'"
+        if row["sequence"] <= self._signed:
+            self._tree.check(row)
+        try:
+            entry, sequence = entry_of(row), int(orjson.loads(row["state"])["sequence"])
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise DamagedLog(f"{which} cannot be read by this release.") from None
+        # These columns, the audit log's among them, cannot be rewritten. So they are checked instead.
+        event = entry.event
+        columns = columns_of(event, sequence, to_micros(event.timestamp)) | AllProjections.audit_columns(event)
+        if any(row[column] != value for column, value in columns.items()):
+            raise DamagedLog(f"{which} does not match its columns.")
+        row["entry"] = entry

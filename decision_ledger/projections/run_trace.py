@@ -151,3 +151,11 @@ def _steps(items: list[View]) -> list[View]:
         elif topic in (ev.StepCompleted.TOPIC, ev.RunEnded.TOPIC) and steps and not steps[-1]["ended_at"]:
             steps[-1]["ended_at"] = item["time"]
     return steps
+
+
+def live_among(session: Session, ids: list[str]) -> list[str]:
+    return [row["id"] for row in session.all("SELECT id FROM runs WHERE id = ANY(?) AND ended_at IS NULL", ids)]
+
+
+def count_among(session: Session, ids: list[str]) -> int:
+    return int(session.all("SELECT count(*) AS n FROM runs WHERE id = ANY(?)", ids)[0]["n"])

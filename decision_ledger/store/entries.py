@@ -1,5 +1,6 @@
 """Entries: events as CloudEvent bytes, fixed at commit and never serialised again."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
@@ -87,6 +88,10 @@ def event_in(line: bytes) -> Event:
         "tenant": entry["source"].rpartition(":")[2],
     }
     return EVENT_TYPES[entry["type"]].stored(fields)
+
+
+def entry_of(row: Mapping[str, Any]) -> Entry:
+    return Entry(row["sequence"], row["time"], event_in(row["state"]), row["state"])
 
 
 def data_in(line: bytes) -> dict[str, Any]:

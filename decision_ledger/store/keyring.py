@@ -7,7 +7,7 @@ from typing import Literal
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-Purpose = Literal["check", "api-key", "idempotency", "subject", "lease", "salt", "text"]
+Purpose = Literal["check", "api-key", "signing-key", "idempotency", "subject", "lease", "salt", "text"]
 
 _NONCE_BYTES = 12
 

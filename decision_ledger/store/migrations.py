@@ -66,20 +66,38 @@ def has_identity(database: Database) -> bool:
     return database.read(lambda session: one(session, "SELECT id FROM ledger")) is not None
 
 
+def existing_identity(database: Database) -> str:
+    """The ledger's UUID, for a command that must change nothing."""
+
+    def read(session: Session) -> str:
+        version = schema_version(database, session)
+        row = one(session, "SELECT id FROM ledger") if version else None
+        if row is None:
+            raise WrongLedger("There is no ledger here. Check LEDGER_HOME and LEDGER_DATABASE_URL.")
+        if version != len(scripts()):
+            raise WrongLedger(f"The database has schema version {version}; this release needs {len(scripts())}.")
+        return str(row["id"])
+
+    return database.read(read)
+
+
 def identity(database: Database, keyring: Keyring) -> str:
     """The ledger's UUID. The first call binds the database to the secret key, and later ones check it."""
 
     def claim(session: Session) -> str:
-        row = one(session, "SELECT * FROM ledger")
-        if row is None:
+        if one(session, "SELECT id FROM ledger") is None:
             id = str(uuid.uuid4())
             session.execute("INSERT INTO ledger VALUES (?, ?)", id, keyring.digest("check", id))
-            return id
-        if not hmac.compare_digest(row["key_check"], keyring.digest("check", row["id"])):
-            raise WrongLedger(
-                "The secret key does not match this database. "
-                "Set LEDGER_SECRET_KEY to the one it was created with, or restore secret.key in LEDGER_HOME."
-            )
-        return str(row["id"])
+        return check_secret(session, keyring)
 
     return database.write(claim)
+
+
+def check_secret(session: Session, keyring: Keyring) -> str:
+    row = session.all("SELECT * FROM ledger")[0]
+    if not hmac.compare_digest(row["key_check"], keyring.digest("check", row["id"])):
+        raise WrongLedger(
+            "The secret key does not match this database. "
+            "Set LEDGER_SECRET_KEY to the one it was created with, or restore secret.key in LEDGER_HOME."
+        )
+    return str(row["id"])

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 VAULTS = Table("vaults", {"id": "text", "tenant": "text", "subject_hash": "text", "sealed": "bytea"})
 TEXTS = Table("texts", {"id": "text", "sealed": "bytea", "expires_at": "bigint"})
+LEGAL_HOLDS = Table("legal_holds", {"id": "text", "tenant": "text", "handle": "text"})
 
 _SALT_BYTES = 32
 _SWEEP = 1000
@@ -36,6 +37,8 @@ class Vault:
     salt: bytes
     subject: str | None
     keyring: Keyring
+    handles: tuple[str, ...]
+    """What a legal hold can know it by: its id, and its subject's hash."""
 
     def hash(self, value: Any) -> str:
         return self.hash_bytes(canonical(value))
@@ -53,9 +56,12 @@ class Vault:
         changes.delete(TEXTS, f"{self.id}/{name}")
 
     def read(self, session: Session, names: Iterable[str], now: datetime | None = None) -> dict[str, Any]:
-        """Those that are there, by name. With `now`, a text that has expired is gone even before it is swept."""
+        """Those that are there, by name. With `now`, a text that has expired is gone even before it is swept,
+        unless a legal hold covers it."""
         rows = session.all("SELECT * FROM texts WHERE id = ANY(?)", [f"{self.id}/{name}" for name in names])
-        kept = (row for row in rows if now is None or row["expires_at"] is None or row["expires_at"] > to_micros(now))
+        kept = [row for row in rows if now is None or row["expires_at"] is None or row["expires_at"] > to_micros(now)]
+        if len(kept) < len(rows) and is_held(session, list(self.handles)):
+            kept = rows
         return {row["id"].partition("/")[2]: text for row in kept if (text := self.unseal(row)) is not None}
 
     def unseal(self, row: Row) -> Any:
@@ -79,10 +85,11 @@ class PrivateStore:
         self._keyring = keyring
 
     def create(self, changes: Changes, owner: str, tenant: str, subject: str | None = None) -> Vault:
-        """A key's name takes the place of a subject, but is never found as one: a customer may have the same name."""
-        vault = Vault(ids.stem(owner), os.urandom(_SALT_BYTES), subject, self._keyring)
-        sealed = self._keyring.seal("salt", vault.id.encode(), vault.id, vault.salt + (subject or "").encode())
-        subject_hash = self.subject_hash(tenant, subject) if subject and not owner.startswith("key_") else None
+        """Only a run or a request is found by its subject. A key's name is kept as one, but a customer may share it."""
+        id, plain = ids.stem(owner), os.urandom(_SALT_BYTES) + (subject or "").encode()
+        subject_hash = self.subject_hash(tenant, subject) if subject and owner.startswith(("run_", "req_")) else None
+        vault = self._vault(id, plain, subject_hash)
+        sealed = self._keyring.seal("salt", id.encode(), id, plain)
         changes.put(VAULTS, {"id": vault.id, "tenant": tenant, "subject_hash": subject_hash, "sealed": sealed})
         return vault
 
@@ -93,13 +100,14 @@ class PrivateStore:
     def open_all(self, session: Session, owners: Iterable[str]) -> Mapping[str, Vault]:
         stems = {owner: ids.stem(owner) for owner in owners}
         vaults = {}
-        for row in session.all("SELECT id, sealed FROM vaults WHERE id = ANY(?)", list(set(stems.values()))):
-            if (plain := _opened(self._keyring, "salt", row["id"].encode(), row)) is None:
-                continue
-            vaults[row["id"]] = Vault(
-                row["id"], plain[:_SALT_BYTES], plain[_SALT_BYTES:].decode() or None, self._keyring
-            )
+        for row in session.all("SELECT * FROM vaults WHERE id = ANY(?)", list(set(stems.values()))):
+            if plain := _opened(self._keyring, "salt", row["id"].encode(), row):
+                vaults[row["id"]] = self._vault(row["id"], plain, row["subject_hash"])
         return {owner: vaults[stem] for owner, stem in stems.items() if stem in vaults}
+
+    def _vault(self, id: str, plain: bytes, subject_hash: str | None) -> Vault:
+        handles = (id, subject_hash) if subject_hash else (id,)
+        return Vault(id, plain[:_SALT_BYTES], plain[_SALT_BYTES:].decode() or None, self._keyring, handles)
 
     def read_each(self, session: Session, names: Mapping[str, str]) -> dict[str, Any]:
         """One named text for each owner, leaving out those that are gone."""
@@ -117,8 +125,24 @@ class PrivateStore:
         return {id: vault.subject for id, vault in self.open_all(session, keys).items()} if keys else {}
 
 
+def is_held(session: Session, handles: list[str]) -> bool:
+    return bool(session.all("SELECT 1 FROM legal_holds WHERE handle = ANY(?) LIMIT 1", handles))
+
+
+def texts_in(session: Session, vaults: list[str]) -> list[str]:
+    # A text's id is its vault's, a slash and its name; '0' is the character after the slash.
+    sql = "SELECT t.id FROM vaults v JOIN texts t ON t.id > v.id || '/' AND t.id < v.id || '0' WHERE v.id = ANY(?)"
+    return sorted(row["id"] for row in session.all(sql, vaults))
+
+
 def sweep(session: Session, now: datetime) -> bool:
-    """Deletes some texts whose retention has run out, and says whether more may be waiting."""
-    rows = session.all(f"SELECT id FROM texts WHERE expires_at <= ? LIMIT {_SWEEP}", to_micros(now))
+    """Deletes some texts whose retention has run out and that no hold covers, and says whether more may be waiting."""
+    sql = f"""
+        SELECT t.id FROM texts t WHERE t.expires_at <= ? AND NOT EXISTS (
+            SELECT 1 FROM vaults v JOIN legal_holds h ON h.handle IN (v.id, v.subject_hash)
+            WHERE v.id = substr(t.id, 1, {ids.STEM_LENGTH})
+        ) LIMIT {_SWEEP}
+    """
+    rows = session.all(sql, to_micros(now))
     session.execute("DELETE FROM texts WHERE id = ANY(?)", [row["id"] for row in rows])
     return len(rows) == _SWEEP

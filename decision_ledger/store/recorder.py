@@ -12,6 +12,7 @@ from decision_ledger.domain.events import ConfigurationEvent, Event, RunStarted
 from decision_ledger.domain.times import from_micros, rfc3339, to_micros
 from decision_ledger.store.database import Database
 from decision_ledger.store.entries import Entry, sealed, source_of
+from decision_ledger.store.private import LEGAL_HOLDS
 from decision_ledger.store.tables import Changes, Row, Session, Table
 
 LOG = Table(
@@ -38,6 +39,7 @@ _STANDING = """
     SELECT 'stream' AS what, originator_id AS id, max(originator_version) AS sequence, 0 AS time, 0 AS configured
     FROM events WHERE originator_id = ANY(?) GROUP BY originator_id
     UNION ALL SELECT 'stream', idempotency_hash, 1, 0, 0 FROM events WHERE idempotency_hash = ANY(?)
+    UNION ALL SELECT 'held', handle, 0, 0, 0 FROM legal_holds WHERE handle = ANY(?)
     UNION ALL SELECT 'head', id, sequence, time, configured FROM heads WHERE id = ANY(?)
 """
 
@@ -57,6 +59,9 @@ class Commit:
     """Streams that it does not append to, but that must still be at these versions."""
     condition: Callable[[Session], bool] | None = None
     """Checked under the write lock."""
+    handles: Sequence[str] = ()
+    if_held: Callable[[Changes], None] | None = None
+    """Called under the write lock if a legal hold is on one of `handles`, to keep text that would otherwise go."""
 
     def expected_versions(self) -> dict[str, int]:
         """An idempotency key is claimed like a stream that must not exist yet."""
@@ -109,7 +114,9 @@ class LedgerRecorder(AggregateRecorder):
         names = list({name for versions in expected.values() for name in versions})
         tenants = list({event.tenant for commit in stored for event in commit.events})
         keys = [key for commit in stored for event in commit.events if (key := _idempotency_hash(event))]
-        standing = session.all(_STANDING, names, keys, tenants)
+        handles = [handle for commit in stored for handle in commit.handles]
+        standing = session.all(_STANDING, names, keys, handles, tenants)
+        held = {row["id"] for row in standing if row["what"] == "held"}
         versions = {row["id"]: row["sequence"] for row in standing if row["what"] == "stream"}
         heads = {row["id"]: row for row in standing if row["what"] == "head"}
 
@@ -123,6 +130,9 @@ class LedgerRecorder(AggregateRecorder):
             touched.update(wanted)
             versions.update((name, -1) for name in wanted if name not in commit.unchanged)
             changes.include(commit.changes)
+            held.update(row["handle"] for row in commit.changes.rows.get(LEGAL_HOLDS, {}).values())
+            if commit.if_held and not held.isdisjoint(commit.handles):
+                commit.if_held(changes)
             nonce, pairs = os.urandom(6).hex(), zip(commit.events, stored[commit], strict=True)
             receipts[commit] = Receipt([self._enter(*pair, heads, nonce, changes) for pair in pairs], changes)
         changes.complete(session)
@@ -141,20 +151,23 @@ class LedgerRecorder(AggregateRecorder):
         # The command's nonce tells this entry from another process's, or one lost in a restore, with this sequence.
         id = f"{nonce}-{sequence}"
         line = sealed(stored, id, source_of(self._ledger_id, tenant), sequence, rfc3339(from_micros(time)))
-        row = {
-            "originator_id": event.originator_id,
-            "originator_version": event.originator_version,
-            "topic": stored.topic,
-            "state": line,
-            "tenant": tenant,
-            "sequence": sequence,
-            "time": time,
-            "idempotency_hash": _idempotency_hash(event),
-        }
-        changes.put(LOG, row | self._projections.audit_columns(event), f"{tenant}/{sequence}")
+        row = columns_of(event, sequence, time) | self._projections.audit_columns(event) | {"state": line}
+        changes.put(LOG, row, f"{tenant}/{sequence}")
         entry = Entry(sequence, time, event, line)
         self._projections.project(entry, changes)
         return entry
+
+
+def columns_of(event: Event, sequence: int, time: int) -> Row:
+    return {
+        "originator_id": event.originator_id,
+        "originator_version": event.originator_version,
+        "topic": event.TOPIC,
+        "tenant": event.tenant,
+        "sequence": sequence,
+        "time": time,
+        "idempotency_hash": _idempotency_hash(event),
+    }
 
 
 def _idempotency_hash(event: Event) -> str | None:

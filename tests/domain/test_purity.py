@@ -26,10 +26,11 @@ def imports_of(layer):
         ("models", set()),
         ("client", set()),
         ("rows", set()),
+        ("evidence", set()),
         ("domain", {"failure"}),
-        ("store", {"domain", "failure"}),
+        ("store", {"domain", "evidence", "failure"}),
         ("projections", {"domain", "store", "failure"}),
-        ("engine", {"domain", "store", "projections", "models", "config", "documents"}),
+        ("engine", {"domain", "store", "projections", "models", "evidence", "config", "documents", "failure"}),
     ],
 )
 def test_a_layer_uses_only_those_below_it(layer, may_use):

@@ -11,6 +11,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from decision_ledger.evidence import verify_bundle
 from decision_ledger.domain.events import EVENT_TYPES
 from decision_ledger.store import migrations
 from tests.ledgers.write import SECRET_KEY
@@ -54,13 +55,24 @@ def test_a_stored_ledger_opens_rebuilds_and_goes_on(config, folder):
         for table in stored:
             service.execute(f"DELETE FROM {table}")
         service.rebuild()
-        assert (service.projections(), service.digest()) == (stored, expected["entries"])
+        assert service.projections() == stored
 
         api, live = Api(service.http, expected["key"]), expected["live"]
+        assert api.request("GET", "/audit/checkpoint").text == expected["checkpoint"]
         for path, reply in expected["replies"].items():
             assert as_known_then(api.get(path), reply) == as_known_then(reply, reply), path
         assert api.start(live["input"], key=live["key"], subject=live["subject"])["id"] == live["id"]
         assert api.report(api.claim("notify")[0], "complete")["status"] == "succeeded"
+
+
+@pytest.mark.parametrize(
+    "bundle", [file for folder in FOLDERS for file in sorted(folder.glob("*.zip"))], ids=lambda file: file.name
+)
+def test_a_stored_bundle_still_verifies(bundle):
+    expected = json.loads(bundle.with_suffix(".json").read_text(encoding="utf-8"))
+    assert verify_bundle(bundle, expected["replies"]["/audit/key"]["vkey"]).decisions == len(
+        expected["replies"]["/decisions"]["items"]
+    )
 
 
 def test_the_newest_stored_ledger_has_this_schema_and_every_type_of_event(config):
@@ -69,4 +81,4 @@ def test_the_newest_stored_ledger_has_this_schema_and_every_type_of_event(config
         assert {row["topic"] for row in service.rows("SELECT topic FROM events")} == set(EVENT_TYPES)
         assert "decision_ledger" not in str(service.rows("SELECT * FROM events"))
     assert FOLDERS[-1].name == f"schema-{len(migrations.scripts()):04}"
-    assert all(re.fullmatch(r"ledger\.[a-z]+\.[a-z]+", topic) for topic in EVENT_TYPES)
+    assert all(re.fullmatch(r"ledger\.[a-z_]+\.[a-z]+", topic) for topic in EVENT_TYPES)

@@ -4,6 +4,7 @@ Run it once for each schema version, and never change what it wrote. It needs Po
 """
 
 import json
+import re
 import sqlite3
 import subprocess
 import sys
@@ -48,30 +49,37 @@ def make_history(service):
     question = {"type": "choice", "instructions": "Which?", "criteria": {"this": None, "that": None}}
     api.post("/systemone", {"model": "main", "state": "a state", "questions": {"which": question}})
 
+    api.post("/legal-holds", {"subject": "a subject"})
+    api.post("/erasures", {"subject": "a subject"}, 409)
+    api.call("DELETE", f"/legal-holds/{api.post('/legal-holds', {'run_id': rejected['id']})['id']}")
+    api.post("/erasures", {"run_id": rejected["id"]})
+    bundle = api.request("POST", "/exports", json={"format": "bundle"}).content
+
     paths = [f"{decision}/input", f"{decision}/rationale", decision, f"/runs/{live['id']}/trace"]
-    paths += ["/decisions", "/escalations", "/keys", "/settings", "/workflows"]
-    return {
+    paths += ["/decisions", "/escalations", "/keys", "/settings", "/workflows", "/legal-holds", "/audit/key"]
+    return bundle, {
         "key": api.key,
         "time": service.clock.time.isoformat(),
         "replies": {path: api.get(path) for path in paths},
         "live": {"id": live["id"], "input": unsure, "key": "a key", "subject": "a subject"},
-        "entries": service.digest(),
+        "checkpoint": api.request("GET", "/audit/checkpoint").text,
     }
 
 
 def write(folder, name, database_url, provider):
     with tempfile.TemporaryDirectory() as home:
         with running(Config(Path(home), database_url, SECRET_KEY, provider.adapters), Clock()) as service:
-            expected = make_history(service)
+            bundle, expected = make_history(service)
         if database_url:
             command = [program("pg_dump"), "--inserts", "--no-owner", "--no-privileges", database_url]
             lines = subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines()
-            lines = [line for line in lines if line and not line.startswith(("--", "\\", "SET ", "SELECT pg_catalog"))]
-            dump = "\n".join(lines).replace("public.", "")
+            lines = [line for line in lines if not line.startswith(("--", "\\", "SET ", "SELECT pg_catalog"))]
+            dump = re.sub(r";\n+", ";\n", "\n".join(lines).replace("public.", "")).strip()
         else:
             with closing(sqlite3.connect(Path(home) / "ledger.sqlite3")) as connection:
                 dump = "\n".join(connection.iterdump())
     (folder / f"{name}.sql").write_text(dump + "\n", encoding="utf-8")
+    (folder / f"{name}.zip").write_bytes(bundle)
     (folder / f"{name}.json").write_text(json.dumps(expected) + "\n", encoding="utf-8")
 
 

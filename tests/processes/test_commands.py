@@ -76,7 +76,7 @@ def test_run_reads_a_spreadsheet_reports_a_bad_row_and_goes_on(ledger, api, tmp_
     file.write_bytes(
         "Tickets for May\r\n\r\nID; Text \r\n007;café\r\n;\r\n008;too;many\r\n009;=1+1\r\n".encode("cp1252")
     )
-    done = ledger.command("run", "sheet", file, "--json", "--subject", "id", code=1)
+    done = ledger.command("run", "sheet", file, "--json", "--subject", "ID", code=1)
 
     runs = [json.loads(line) for line in done.stdout.splitlines()]
     inputs = [api.get(f"/decisions/{run['decisions'][0]['id']}/input")["input"] for run in runs]

@@ -35,6 +35,18 @@ ACCESS = {
     "POST /workflows/{name}/publish": "",
     "GET /workflows/{name}/versions/{n}": "auditor",
     "GET /audit": "auditor",
+    "GET /audit/entries": "auditor subscriber",
+    "GET /audit/checkpoint": "auditor subscriber",
+    "GET /audit/key": "auditor subscriber reviewer",
+    "GET /audit/proof/inclusion": "auditor subscriber",
+    "GET /audit/proof/consistency": "auditor subscriber",
+    "GET /decisions/{id}/receipt": "auditor subscriber reviewer",
+    "POST /exports": "auditor",
+    "POST /erasures": "",
+    "POST /legal-holds": "",
+    "GET /legal-holds": "auditor",
+    "DELETE /legal-holds": "",
+    "DELETE /legal-holds/{id}": "",
     "GET /settings": "auditor",
     "PATCH /settings": "",
     "GET /adapters": "auditor",
@@ -76,6 +88,7 @@ def test_another_tenants_things_are_not_found_or_listed(service, api):
         "escalations": made["escalation_id"],
         "keys": api.id,
     }
+    ids["legal-holds"] = api.post("/legal-holds", {"subject": "someone"})["id"]
     before, stranger = api.events(), service.admin("stranger")
 
     for route in ACCESS:
@@ -83,8 +96,12 @@ def test_another_tenants_things_are_not_found_or_listed(service, api):
             _, kind, *rest = route.split("/")
             method, path = route.format(id=ids.get(kind), name="flow", n=1).split()
             stranger.call(method, path, {"lease": task["lease"]} if kind == "tasks" else BODIES.get(rest[-1]), 404)
-    for path in ("/runs", "/decisions", "/escalations", "/workflows"):
+    for path in ("/runs", "/decisions", "/escalations", "/workflows", "/legal-holds"):
         assert stranger.all(path) == []
+    for target in ({"run_id": run["id"]}, {"decision_id": made["id"]}, {"key_id": api.id}):
+        stranger.post("/erasures", target, 404)
+    assert stranger.post("/erasures", {"subject": "someone"})["runs"] == 0
+    assert stranger.request("POST", "/exports", json={"format": "jsonl"}).content == b""
     assert (
         stranger.all("/decisions", subject="someone")
         == stranger.all("/audit", run=run["id"])

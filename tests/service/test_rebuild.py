@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from decision_ledger.projections import TABLES
-from decision_ledger.projections.rebuild import DamagedLog
+from decision_ledger.store.tree import DamagedLog
 from tests.support.api import at_once
 from tests.support.provider import says
 from tests.support.workflows import then_tasks
@@ -80,11 +80,7 @@ def test_b13_rebuilding_while_writes_go_on_shows_no_half_filled_view_and_asks_no
 def test_a_damaged_log_is_named_rather_than_projected(service, api, damage, message):
     make_history(api)
     live = service.projections()
-    if service.database.dialect == "sqlite":
-        service.execute("DROP TRIGGER events_refuse_update")
-        service.execute("DROP TRIGGER events_refuse_delete")
-    else:
-        service.execute("DROP TRIGGER events_refuse_change ON events")
+    service.lift_guards()
     service.execute(damage)
     with pytest.raises(DamagedLog, match=message):
         service.rebuild(10_000)

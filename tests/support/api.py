@@ -81,6 +81,22 @@ class Api:
     def data(self, run, type):
         return [event["data"] for event in self.events(run=run["id"]) if event["type"] == f"ledger.{type}"]
 
+    def checkpoint(self):
+        reply = self.request("GET", "/audit/checkpoint")
+        assert reply.status_code == 200, reply.text
+        return reply.text
+
+    @property
+    def vkey(self):
+        return self.get("/audit/key")["vkey"]
+
+    def export(self, format, sample=None, extends=None, **filters):
+        reply = self.request(
+            "POST", "/exports", json={"format": format, "filters": filters, "sample": sample, "extends": extends}
+        )
+        assert reply.status_code == 200, reply.text
+        return reply.content
+
     def as_new(self, role, name=None, **more):
         created = self.post("/keys", {"name": name or f"the {role}", "role": role, **more}, 201)
         api = Api(self.http, created["key"])

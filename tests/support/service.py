@@ -1,6 +1,5 @@
 """The whole service inside the test's process, on a real database, with a clock that the test moves."""
 
-import hashlib
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
@@ -48,10 +47,13 @@ class Service:
     def execute(self, sql, *parameters):
         self.database.write(lambda session: session.execute(sql, *parameters))
 
-    def digest(self):
-        """Of every entry's bytes, in order."""
-        rows = self.rows("SELECT state FROM events ORDER BY tenant, sequence")
-        return hashlib.sha256(b"\n".join(row["state"] for row in rows)).hexdigest()
+    def lift_guards(self):
+        """As the database's owner can."""
+        if self.database.dialect == "postgres":
+            return self.execute("DROP TRIGGER events_refuse_change ON events")
+        for name in ("update", "delete", "replace"):
+            self.execute(f"DROP TRIGGER events_refuse_{name}")
+        return None
 
     def projections(self):
         return projections(self.database)

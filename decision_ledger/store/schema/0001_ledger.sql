@@ -62,6 +62,25 @@ CREATE TABLE heads (
     configured bigint NOT NULL
 ) $clustered;
 
+-- The Merkle trees, and what was signed.
+
+CREATE TABLE tiles (
+    id $name PRIMARY KEY,
+    hashes $bytes NOT NULL
+);
+
+CREATE TABLE checkpoints (
+    id $name PRIMARY KEY,
+    size bigint NOT NULL,
+    note text NOT NULL
+) $clustered;
+
+CREATE TABLE signing_keys (
+    number integer PRIMARY KEY,
+    public_key text NOT NULL,
+    seal text NOT NULL
+);
+
 -- The private store.
 
 CREATE TABLE vaults (
@@ -80,6 +99,15 @@ CREATE TABLE texts (
 );
 
 CREATE INDEX texts_by_expiry ON texts (expires_at) WHERE expires_at IS NOT NULL;
+
+-- `handle` is a vault's id or a subject's hash.
+CREATE TABLE legal_holds (
+    id $name PRIMARY KEY,
+    tenant $name NOT NULL,
+    handle $name NOT NULL
+) $clustered;
+
+CREATE INDEX legal_holds_by_handle ON legal_holds (handle);
 
 -- Operational state.
 
@@ -124,6 +152,7 @@ CREATE INDEX runs_not_succeeded ON runs (tenant, status, sequence) WHERE status 
 
 CREATE TABLE decisions (
     sequence bigint NOT NULL,
+    changed bigint NOT NULL,
     confidence double precision,
     revision integer NOT NULL,
     final boolean NOT NULL,
@@ -141,7 +170,10 @@ CREATE TABLE decisions (
     edge text,
     decided_by $name,
     actor $name,
-    closed_by text
+    closed_by text,
+    note text,
+    review_outcome text,
+    review_note text
 ) $clustered;
 
 CREATE INDEX decisions_in_order ON decisions (tenant, sequence);

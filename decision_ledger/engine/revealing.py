@@ -6,7 +6,7 @@ from typing import Any
 from decision_ledger.engine.texts import question_name
 from decision_ledger.projections.paging import View
 from decision_ledger.store.private import PrivateStore
-from decision_ledger.store.tables import Session
+from decision_ledger.store.tables import Row, Session
 
 _NESTED = ("items", "run", "decisions", "decision", "escalation", "overrides", "reviews", "refusals")
 
@@ -48,7 +48,7 @@ def with_questions(private: PrivateStore, session: Session, view: View) -> View:
 
 
 def _name_options(part: View, names: dict[str, str]) -> None:
-    part |= {key: names[part[key]] for key in ("pick", "outcome") if part.get(key)}
+    part |= {key: names[part[key]] for key in ("pick", "outcome", "review_outcome") if part.get(key)}
     if part.get("probabilities"):
         part["probabilities"] = {names[position]: p for position, p in part["probabilities"].items()}
 
@@ -60,3 +60,12 @@ def with_notes(private: PrivateStore, session: Session, inspected: View) -> View
     for part in noted:
         part["note"] = notes.get(part["note"])
     return inspected
+
+
+def with_latest_notes(private: PrivateStore, session: Session, rows: list[Row], views: list[View]) -> None:
+    """For an export: the note on each decision's last answer or override, and on its last review."""
+    for column in ("note", "review_note"):
+        names = {row["id"]: row[column] for row in rows if row[column]}
+        notes = private.read_each(session, names) if names else {}
+        for view in views:
+            view[column] = notes.get(view["id"])

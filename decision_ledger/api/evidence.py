@@ -1,0 +1,115 @@
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from fastapi import Query, Response
+from fastapi.responses import PlainTextResponse, StreamingResponse
+from pydantic import Field
+
+from decision_ledger.api.problems import reply
+from decision_ledger.api.queries import DecisionFilters
+from decision_ledger.api.routing import Call, allow, router
+from decision_ledger.client import records
+from decision_ledger.domain.errors import Refused
+from decision_ledger.domain.shapes import Shape, Text
+from decision_ledger.engine.exports import Format
+from decision_ledger.projections.audit_log import lines_between
+from decision_ledger.projections.paging import head
+
+routes = router("Evidence")
+
+Size = Annotated[int, Query(ge=1, lt=2**63)]
+SizeOrAll = Annotated[int | None, Query(ge=1, lt=2**63, description="By default, the whole log")]
+
+_JSON_LINES = "application/x-ndjson"
+_FILES = {
+    "csv": ("csv", "text/csv; charset=utf-8"),
+    "jsonl": ("jsonl", _JSON_LINES),
+    "parquet": ("parquet", "application/vnd.apache.parquet"),
+    "bundle": ("zip", "application/zip"),
+}
+
+
+class ExportFilters(DecisionFilters, Shape):
+    pass
+
+
+class Sample(Shape):
+    size: Annotated[int, Field(ge=1, le=100_000)]
+    seed: Annotated[int, Field(ge=-(2**53), le=2**53)] | Annotated[Text, Field(max_length=200)]
+
+
+class ExportRequest(Shape):
+    format: Format
+    filters: ExportFilters | None = None
+    sample: Sample | None = None
+    extends: Annotated[int | None, Field(ge=1, description="For a bundle: the size of an older checkpoint")] = None
+
+
+def _streamed(chunks: Iterator[bytes], media_type: str, position: int, **headers: str) -> Response:
+    """A failure on the way breaks the connection, so that a short file is never taken for a whole one."""
+    headers |= {"Ledger-Sequence": str(position), "Cache-Control": "no-store"}
+    return StreamingResponse(filter(None, chunks), headers=headers, media_type=media_type)
+
+
+def _file_of(*media_types: str) -> dict[int | str, dict[str, Any]]:
+    return {200: {"content": {each.partition(";")[0]: {} for each in media_types}}}
+
+
+@routes.get("/audit/entries", response_class=StreamingResponse, responses=_file_of(_JSON_LINES))
+@allow("auditor", "subscriber")
+async def stream_entries(call: Call, after: Annotated[int, Query(ge=0)] = 0, limit: SizeOrAll = None) -> Response:
+    """Each line, less its newline, is exactly a leaf of the Merkle tree."""
+    last = await call.read(lambda session: head(session, call.tenant))
+    if after > last:
+        raise Refused("bad_state", f"`after` is past the end of the log, which has {last} entries.")
+    upto = min(last, after + limit) if limit else last
+    return _streamed(lines_between(call.ledger.context.store.database, call.tenant, after, upto), _JSON_LINES, upto)
+
+
+@routes.get("/audit/checkpoint", response_class=PlainTextResponse)
+@allow("auditor", "subscriber")
+async def get_checkpoint(call: Call) -> Response:
+    """A C2SP signed checkpoint over every entry so far."""
+    return PlainTextResponse(
+        (await call.ledger.notary.checkpoint(call.tenant)).note, headers={"Cache-Control": "no-store"}
+    )
+
+
+@routes.get("/audit/key", response_model=records.VerifierKeys)
+@allow("auditor", "subscriber", "reviewer")
+async def get_verifier_key(call: Call) -> Response:
+    """The key that checkpoints are checked with, and those that it replaced."""
+    *previous, current = map(str, await call.ledger.notary.verifier_keys(call.tenant))
+    return reply({"vkey": current, "previous": previous})
+
+
+@routes.get("/audit/proof/inclusion", response_model=records.Proof)
+@allow("auditor", "subscriber")
+async def prove_inclusion(call: Call, sequence: Size, size: SizeOrAll = None) -> Response:
+    return reply(await call.ledger.proofs.inclusion(call.tenant, sequence, size))
+
+
+@routes.get("/audit/proof/consistency", response_model=records.Proof)
+@allow("auditor", "subscriber")
+async def prove_consistency(call: Call, old: Size, new: SizeOrAll = None) -> Response:
+    return reply(await call.ledger.proofs.consistency(call.tenant, old, new))
+
+
+@routes.get("/decisions/{id}/receipt", response_model=records.Receipt)
+@allow("auditor", "subscriber", "reviewer")
+async def get_receipt(call: Call, id: str) -> Response:
+    """A decision's entries, each with its proof, and a checkpoint."""
+    return reply(await call.ledger.proofs.receipt(call.tenant, id))
+
+
+@routes.post("/exports", response_class=StreamingResponse, responses=_file_of(*(each for _, each in _FILES.values())))
+@allow("auditor")
+async def export_decisions(call: Call, body: ExportRequest) -> Response:
+    """Oldest first, as they stood at the position in `Ledger-Sequence`."""
+    filters = dict(body.filters or {})
+    filters["actor"] = await call.actor_ids(filters.get("actor"))
+    sample = body.sample.model_dump() if body.sample else None
+    export = await call.ledger.exports.start(call.caller, body.format, filters, sample, body.extends)
+    extension, media_type = _FILES[body.format]
+    named = {"Content-Disposition": f'attachment; filename="decisions-{export.id}.{extension}"'}
+    return _streamed(export.chunks, media_type, export.position, **named)

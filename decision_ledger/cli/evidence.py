@@ -1,0 +1,156 @@
+"""Commands that take evidence out of a ledger, and check it."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import orjson
+import typer
+
+from decision_ledger.cli import options
+from decision_ledger.cli.output import AsJson, complain, connect, progress, say
+from decision_ledger.evidence import NotVerified, VerifiedBundle, verify_bundle, verify_receipt
+from decision_ledger.evidence.bundle import described
+from decision_ledger.evidence.notes import LONGEST_NOTE, Checkpoint, VerifierKey, base64
+from decision_ledger.failure import Failure
+
+_LARGEST_RECEIPT = 16 * 2**20
+
+
+def _note_in(file: Path) -> str:
+    with file.open("rb") as opened:
+        return opened.read(LONGEST_NOTE).decode("utf-8-sig", errors="replace")
+
+
+def checkpoint() -> None:
+    """Print a signed checkpoint. Keep it, to show later that the log has only grown."""
+    with connect() as client:
+        typer.echo(client.checkpoint().encode(), nl=False)  # as bytes, which no platform's line endings can change
+        complain(f"It is checked with the key {client.verifier_keys().vkey}")
+
+
+@options.with_decision_filters
+def export(
+    format: Annotated[Literal["csv", "jsonl", "parquet", "bundle"], typer.Option()],
+    output: Annotated[Path, typer.Option("--output", "-o")],
+    filters: dict[str, Any],
+    sample: Annotated[int | None, typer.Option(min=1, help="Only this many decisions, drawn by --seed.")] = None,
+    seed: Annotated[str | None, typer.Option(help="The same seed draws the same sample.")] = None,
+    since_checkpoint: Annotated[Path | None, typer.Option(help="An older checkpoint, for `verify --since`.")] = None,
+) -> None:
+    """Export decisions to a file. A bundle also holds the proof that they are complete."""
+    if (sample is None) != (seed is None):
+        raise Failure("--sample and --seed go together.")
+    size = _note_in(since_checkpoint).split("\n")[1:2] if since_checkpoint else None
+    if size is not None and not (size and size[0].isdecimal()):
+        raise Failure(f"{since_checkpoint} is not a checkpoint.")
+    with connect() as client, progress() as bar:
+        task = bar.add_task("Exporting", total=None)
+        position = client.export(
+            format,
+            output,
+            sample=(sample, seed) if sample and seed is not None else None,
+            extends=int(size[0]) if size else None,
+            progress=lambda written: bar.update(task, description=f"Exporting, {written / 1e6:,.0f} MB"),
+            **filters,
+        )
+    say(f"Wrote {output}: decisions as they stood at entry {position}.")
+
+
+def verify(
+    file: Annotated[Path | None, typer.Argument(help="A bundle or a receipt.")] = None,
+    key: Annotated[list[str] | None, typer.Option(help="The log's vkey. Repeat it if the key was rotated.")] = None,
+    since: Annotated[Path | None, typer.Option(help="An older checkpoint, to be proved a prefix.")] = None,
+    database: Annotated[bool, typer.Option("--database", help="Check the live database instead of a file.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Check a bundle or a receipt, with no server; or check the database against its checkpoints."""
+    older = _note_in(since) if since else None
+    try:
+        if database and not file:
+            return _verify_database(key or [], older, as_json)
+        if database or not (file and key):
+            raise Failure("Give either a file and --key, or --database.")
+        if not file.is_file():
+            raise Failure(f"{file} is not a file.")
+        with file.open("rb") as opened:
+            is_receipt = opened.read(64).removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{")
+        return _verify_receipt(file, key, older, as_json) if is_receipt else _verify_bundle(file, key, older, as_json)
+    except NotVerified as error:
+        raise Failure(f"Not verified. {error}") from None
+
+
+def _tell(as_json: bool, facts: dict[str, Any], *lines: str) -> None:
+    for line in [orjson.dumps(facts, default=base64).decode()] if as_json else lines:
+        say(line)
+
+
+def _verify_bundle(file: Path, keys: list[str], older: str | None, as_json: bool) -> None:
+    with progress() as bar:
+        task = bar.add_task("Verifying", total=1)
+        proved = verify_bundle(file, keys, since=older, progress=lambda share: bar.update(task, completed=share))
+    _tell(
+        as_json,
+        {name: getattr(proved, name) for name in VerifiedBundle.__slots__},
+        f"Verified: the bundle holds {proved.decisions} decisions, and none that matches is left out.",
+        f"  Log      {proved.origin}",
+        f"  Entries  {proved.first_sequence} to {proved.size}, with root {base64(proved.root)}",
+        f"  Filters  {described(proved.filters)}",
+        *([f"  Sample   {described(proved.sample)}"] if proved.sample else []),
+        *([f"  Extends  the checkpoint at {proved.extends}"] if proved.extends is not None else []),
+    )
+
+
+def _verify_receipt(file: Path, keys: list[str], older: str | None, as_json: bool) -> None:
+    if older is not None:
+        raise Failure("--since needs a bundle: a receipt has no proof for it.")
+    if file.stat().st_size > _LARGEST_RECEIPT:
+        raise NotVerified("The file is too large to be a receipt.")
+    proved = verify_receipt(file.read_bytes().removeprefix(b"\xef\xbb\xbf"), keys)
+    _tell(
+        as_json,
+        {"origin": proved.origin, "size": proved.size, "decision_id": proved.decision_id, "entries": proved.entries},
+        f"Verified: these entries about {proved.decision_id} are among the {proved.size} of {proved.origin}.",
+        *(f"  {int(entry['sequence'])}  {entry['time']}  {entry['type']}" for entry in proved.entries),
+    )
+
+
+def _verify_database(vkeys: list[str], older_note: str | None, as_json: bool) -> None:
+    from decision_ledger.config import Config
+    from decision_ledger.engine import integrity
+    from decision_ledger.store.tree import DamagedLog, origin_of
+    from decision_ledger.wiring import open_for_reading
+
+    with (
+        open_for_reading(Config.load(), [VerifierKey.parse(each).public_key for each in vkeys]) as opened,
+        progress() as bar,
+    ):
+        database, ledger_id, public_keys = opened
+        tenants, older = integrity.tenants_in(database), None
+        if older_note is not None:
+            origin = older_note.partition("\n")[0]
+            older = Checkpoint.open(older_note, [VerifierKey(origin, each) for each in public_keys])
+            if origin != origin_of(ledger_id, origin.rpartition("/")[2]):
+                raise NotVerified("The older checkpoint is of another ledger.")
+            tenants.setdefault(origin.rpartition("/")[2], 0)  # it could have been removed altogether
+        task, failed = bar.add_task("Verifying", total=sum(tenants.values())), False
+        for tenant in tenants:
+            own = older if older and older.origin == origin_of(ledger_id, tenant) else None
+            try:
+                sound = integrity.check_tenant(
+                    database, ledger_id, tenant, public_keys, own, lambda n: bar.advance(task, n)
+                )
+            except DamagedLog as error:
+                complain(f"error: Not verified. {error}")
+                failed = True
+                continue
+            unsigned = (
+                f"; the last {sound.entries - sound.signed} are not signed yet" if sound.signed < sound.entries else ""
+            )
+            facts = {"tenant": tenant, "entries": sound.entries, "signed": sound.signed}
+            _tell(
+                as_json, facts, f"Verified tenant '{tenant}': {sound.entries} entries and their projections{unsigned}."
+            )
+    if failed:
+        raise typer.Exit(1)
+    if not tenants:
+        complain("The ledger is empty.")

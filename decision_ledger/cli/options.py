@@ -1,0 +1,44 @@
+"""Options that several commands share."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+
+_When = Annotated[str | None, typer.Option(help="A date or a time, in UTC unless it has an offset.")]
+
+_DECISION_FILTERS: dict[str, Any] = {
+    **dict.fromkeys(
+        ("run", "workflow", "node", "outcome", "action", "adapter", "model", "cause", "decided_by"), str | None
+    ),
+    "actor": Annotated[str | None, typer.Option(help="The key id or name of the last person to decide.")],
+    "final": Annotated[bool | None, typer.Option("--final/--not-final")],
+    "min_confidence": float | None,
+    "max_confidence": float | None,
+    "since": _When,
+    "until": _When,
+    "subject": str | None,
+    "as_of": Annotated[str | None, typer.Option(help="As things stood at this sequence or time.")],
+}
+
+
+def with_decision_filters(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command an option for each filter of decisions, and passes it those that were set as `filters`."""
+
+    @wraps(command)
+    def with_filters(**given: Any) -> None:
+        filters = {name: value for name in _DECISION_FILTERS if (value := given.pop(name)) is not None}
+        command(**given, filters=filters)
+
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    own = [
+        each.replace(kind=keyword) for each in inspect.signature(command).parameters.values() if each.name != "filters"
+    ]
+    added = [
+        inspect.Parameter(name, keyword, default=None, annotation=kind) for name, kind in _DECISION_FILTERS.items()
+    ]
+    with_filters.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    with_filters.__annotations__ = {each.name: each.annotation for each in (*own, *added)}
+    return with_filters

@@ -1,0 +1,95 @@
+"""Reads a zip that may be damaged or hostile, in bounded time and memory."""
+
+import io
+import zipfile
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from hashlib import sha256
+from pathlib import Path
+
+from decision_ledger.evidence.errors import NotVerified
+
+_CHUNK = 2**18
+_LARGEST_READ = 2**20
+_SMALL_FILE = 2**20
+# Entries shrink about tenfold. Far more than that, in a large file, is a zip bomb.
+_MOST_INFLATION = 200
+_ANY_INFLATION_UP_TO = 64 * 2**20
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    NotImplementedError,
+    RuntimeError,
+    ValueError,
+    OverflowError,
+    OSError,
+)
+
+
+class _Sipped(io.FileIO):
+    """`zipfile` reads a zip's whole directory at once, however large it claims to be."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size is not None and size > _LARGEST_READ:
+            raise NotVerified("The bundle's directory is far larger than a bundle's can be.")
+        return super().read(_LARGEST_READ if size is None or size < 0 else size)
+
+
+@contextmanager
+def _damage_to(what: str) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE:
+        raise NotVerified(f"{what} is damaged or cut short, or is not a zip.") from None
+
+
+class Archive:
+    """Holds exactly the named files, and notes the SHA-256 of each that is read to its end."""
+
+    def __init__(self, zip: zipfile.ZipFile, names: Collection[str], size: int) -> None:
+        self._zip = zip
+        self.hashes: dict[str, str] = {}
+        found = zip.namelist()
+        if missing := [name for name in names if name not in found]:
+            raise NotVerified(f"The bundle has no {missing[0]}.")
+        if len(found) != len(names):
+            raise NotVerified("The bundle holds a file that is not part of it, or holds one twice.")
+        if any(each.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for each in zip.infolist()):
+            raise NotVerified("The bundle is compressed with something other than deflate.")
+        # `zipfile` never gives out more than a file's declared size.
+        if sum(each.file_size for each in zip.infolist()) > max(_ANY_INFLATION_UP_TO, size * _MOST_INFLATION):
+            raise NotVerified(f"The bundle is oversized: it unpacks to more than {_MOST_INFLATION} times its size.")
+
+    def chunks(self, name: str) -> Iterator[bytes]:
+        digest = sha256()
+        with _damage_to(f"The bundle's {name}"), self._zip.open(name) as file:
+            while chunk := file.read(_CHUNK):
+                digest.update(chunk)
+                yield chunk
+        self.hashes[name] = digest.hexdigest()
+
+    def whole(self, name: str) -> bytes:
+        if self._zip.getinfo(name).file_size > _SMALL_FILE:
+            raise NotVerified(f"The bundle's {name} is oversized.")
+        return b"".join(self.chunks(name))
+
+    def lines(self, name: str, longest: int) -> Iterator[bytes]:
+        rest = b""
+        for chunk in self.chunks(name):
+            *lines, rest = (rest + chunk).split(b"\n")
+            yield from lines
+            if len(rest) > longest:
+                raise NotVerified(f"The bundle's {name} has an oversized line.")
+        if rest:
+            raise NotVerified(f"The bundle's {name} ends in the middle of a line.")
+
+
+@contextmanager
+def open_archive(path: Path, names: Collection[str]) -> Iterator[Archive]:
+    with _Sipped(path) as file:
+        with _damage_to("The bundle"):
+            zip = zipfile.ZipFile(file)
+        with zip:
+            yield Archive(zip, names, path.stat().st_size)

@@ -1,0 +1,102 @@
+"""C2SP signed notes and checkpoints (v1.0.0), with Ed25519."""
+
+import re
+from base64 import b64decode, b64encode
+from collections.abc import Sequence
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Self
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+from decision_ledger.evidence.errors import NotVerified
+
+LONGEST_NOTE = 64 * 1024
+
+_ED25519 = b"\1"
+_MOST_SIGNATURES = 100
+_VKEY = re.compile(r"([^\s+]+)\+([0-9a-f]{8})\+([A-Za-z0-9+/]{44})")
+_SIGNATURE = re.compile(r"— ([^\s+]+) ((?:[A-Za-z0-9+/]{4})+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?)")
+_CHECKPOINT = re.compile(r"([^\n]+)\n(0|[1-9][0-9]{0,18})\n([A-Za-z0-9+/]{43}=)\n(?:[^\n]+\n)*")
+_CONTROL = re.compile("[\0-\x09\x0b-\x1f\ud800-\udfff]")
+
+
+def base64(raw: bytes) -> str:
+    return b64encode(raw).decode()
+
+
+@dataclass(frozen=True, slots=True)
+class VerifierKey:
+    """A named public key. As text it is called a vkey."""
+
+    name: str
+    public_key: bytes
+
+    @classmethod
+    def parse(cls, vkey: str) -> Self:
+        if match := _VKEY.fullmatch(vkey.strip()):
+            raw = b64decode(match[3])
+            key = cls(match[1], raw[1:])
+            if raw[:1] == _ED25519 and key.id.hex() == match[2]:
+                return key
+        raise NotVerified("The key is not an Ed25519 vkey, which has the form name+id+key.")
+
+    @property
+    def id(self) -> bytes:
+        return sha256(self.name.encode(errors="replace") + b"\n" + _ED25519 + self.public_key).digest()[:4]
+
+    def __str__(self) -> str:
+        return f"{self.name}+{self.id.hex()}+{base64(_ED25519 + self.public_key)}"
+
+
+def sign_note(text: str, name: str, key: Ed25519PrivateKey) -> str:
+    id = VerifierKey(name, key.public_key().public_bytes_raw()).id
+    return f"{text}\n— {name} {base64(id + key.sign(text.encode()))}\n"
+
+
+def open_note(note: str, keys: Sequence[VerifierKey]) -> tuple[str, VerifierKey]:
+    """The text, and a key that signed it. Unknown keys are passed over; a bad signature by a known one fails."""
+    if "\r" in note:
+        raise NotVerified("The checkpoint's line endings were changed to CRLF. Use it exactly as it was given out.")
+    text, _, signatures = note.rpartition("\n\n")
+    lines = signatures.removesuffix("\n").split("\n")
+    matches = [match for line in lines[:_MOST_SIGNATURES] if (match := _SIGNATURE.fullmatch(line))]
+    if not text or not note.endswith("\n") or len(matches) != len(lines) or _CONTROL.search(note):
+        raise NotVerified("The checkpoint is not a signed note.")
+    text += "\n"
+    known, signer = {(key.name, key.id): key for key in keys}, None
+    for match in matches:
+        raw = b64decode(match[2])
+        if key := known.get((match[1], raw[:4])):
+            try:
+                Ed25519PublicKey.from_public_bytes(key.public_key).verify(raw[4:], text.encode())
+            except InvalidSignature:
+                raise NotVerified("The checkpoint's signature is wrong: it was changed after it was signed.") from None
+            signer = key
+    if signer is None:
+        raise NotVerified("The checkpoint has no signature by the given key.")
+    return text, signer
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpoint:
+    """A log's statement that its first `size` entries have this Merkle root."""
+
+    origin: str
+    size: int
+    root: bytes
+
+    @classmethod
+    def open(cls, note: str, keys: Sequence[VerifierKey]) -> Self:
+        text, signer = open_note(note, keys)
+        match = _CHECKPOINT.fullmatch(text)
+        if match is None:
+            raise NotVerified("The signed note is not a checkpoint.")
+        # A ledger's tenants share one signing key, and the key's name is not signed. The origin is.
+        if match[1] != signer.name:
+            raise NotVerified("The checkpoint is of another log than the one that the key is for.")
+        return cls(match[1], int(match[2]), b64decode(match[3]))
+
+    def sign(self, key: Ed25519PrivateKey) -> str:
+        return sign_note(f"{self.origin}\n{self.size}\n{base64(self.root)}\n", self.origin, key)

@@ -1,0 +1,96 @@
+"""Each tenant's Merkle tree and latest checkpoint. They only ever grow, and no rebuild touches them.
+
+Hashes are kept in tiles of 256: level 0 holds the leaves, level 1 the roots of full level-0 tiles, and so on. That
+costs 32 bytes for each entry, and any proof needs two tiles or so from each level.
+"""
+
+from collections.abc import Iterable
+
+from decision_ledger.evidence.merkle import HASH_BYTES, Frontier, leaf_hash
+from decision_ledger.failure import Failure
+from decision_ledger.store.tables import Changes, Row, Session, Table, one
+
+TILES = Table("tiles", {"id": "text", "hashes": "bytea"})
+CHECKPOINTS = Table("checkpoints", {"id": "text", "size": "bigint", "note": "text"})
+"""Only the latest is kept: it was proved consistent with every earlier one before it was signed."""
+
+_HEIGHT = 8
+_WIDTH = 1 << _HEIGHT
+
+
+class DamagedLog(Failure):
+    """The log itself is wrong, which no rebuild can mend."""
+
+
+def origin_of(ledger_id: str, tenant: str) -> str:
+    return f"ledger/{ledger_id}/{tenant}"
+
+
+def latest_checkpoint(session: Session, tenant: str) -> Row | None:
+    return one(session, "SELECT size, note FROM checkpoints WHERE id = ?", tenant)
+
+
+def entries_between(
+    session: Session, tenant: str, after: int, upto: int, columns: str = "sequence, state"
+) -> list[Row]:
+    """Raises if one is missing."""
+    sql = f"SELECT {columns} FROM events WHERE tenant = ? AND sequence > ? AND sequence <= ? ORDER BY sequence"
+    rows = session.all(sql, tenant, after, upto)
+    if len(rows) != upto - after:
+        missing = min(set(range(after + 1, upto + 1)) - {row["sequence"] for row in rows}, default=upto)
+        raise DamagedLog(f"Entry {missing} of tenant '{tenant}' is missing.")
+    return rows
+
+
+def _root(hashes: bytes) -> bytes:
+    tree = Frontier()
+    for at in range(0, len(hashes), HASH_BYTES):
+        tree.append(hashes[at : at + HASH_BYTES])
+    return tree.root
+
+
+class Tree:
+    """A view of the tiles within one transaction."""
+
+    def __init__(self, session: Session, tenant: str) -> None:
+        self._session, self._tenant = session, tenant
+        self._tiles: dict[str, bytes] = {}
+
+    def subtree(self, start: int, height: int) -> bytes:
+        level, within = divmod(height, _HEIGHT)
+        hashes = self._hashes(level, start >> level * _HEIGHT, 1 << within)
+        return _root(hashes) if within else hashes
+
+    def frontier(self, size: int) -> Frontier:
+        return Frontier.of(self.subtree, 0, size)
+
+    def check(self, row: Row) -> None:
+        """Raises unless an entry is the one that was hashed into the tree."""
+        if leaf_hash(row["state"]) != self.subtree(row["sequence"] - 1, 0):
+            raise DamagedLog(f"Entry {row['sequence']} of tenant '{self._tenant}' is not the one that was signed.")
+
+    def extend(self, size: int, entries: Iterable[bytes], changes: Changes) -> None:
+        for position, entry in enumerate(entries, size):
+            self._add(0, position, leaf_hash(entry), changes)
+
+    def _add(self, level: int, position: int, hash: bytes, changes: Changes) -> None:
+        index, held = divmod(position, _WIDTH)
+        id = self._id(level, index)
+        tile = self._tiles[id] = (self._hashes(level, position - held, held) if held else b"") + hash
+        changes.put(TILES, {"id": id, "hashes": tile})
+        if held + 1 == _WIDTH:
+            self._add(level + 1, index, _root(tile), changes)
+
+    def _hashes(self, level: int, first: int, count: int) -> bytes:
+        index, offset = divmod(first, _WIDTH)
+        id = self._id(level, index)
+        if id not in self._tiles:
+            row = one(self._session, "SELECT hashes FROM tiles WHERE id = ?", id)
+            self._tiles[id] = row["hashes"] if row else b""
+        hashes = self._tiles[id][offset * HASH_BYTES : (offset + count) * HASH_BYTES]
+        if len(hashes) != count * HASH_BYTES:
+            raise DamagedLog(f"Part of the Merkle tree of tenant '{self._tenant}' is missing.")
+        return hashes
+
+    def _id(self, level: int, index: int) -> str:
+        return f"{self._tenant}/{level}/{index}"

@@ -1,0 +1,172 @@
+"""`export`, `checkpoint` and `verify`, as an auditor and an operator use them."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import psycopg
+import pytest
+
+from decision_ledger.client import AsyncClient, Client, LedgerError
+from decision_ledger.engine import integrity
+from decision_ledger.evidence import merkle, verify_bundle
+from decision_ledger.evidence.notes import Checkpoint, VerifierKey
+from decision_ledger.store.tree import DamagedLog
+from tests.support.api import eventually
+from tests.support.workflows import one_decision
+
+
+def sql(installation, *statements):
+    url = installation.env.get("LEDGER_DATABASE_URL")
+    with closing(psycopg.connect(url) if url else sqlite3.connect(installation.home / "ledger.sqlite3")) as connection:
+        cursors = [connection.execute(statement) for statement in statements]
+        rows = cursors[-1].fetchall() if cursors[-1].description else None
+        connection.commit()
+    return rows
+
+
+def test_an_auditor_takes_evidence_away_and_checks_it_with_no_ledger(installation, tmp_path):
+    server = installation.serve()
+    api, bundle, kept, receipt = server.api, tmp_path / "q1.zip", tmp_path / "kept.txt", tmp_path / "receipt.json"
+    api.publish(one_decision())
+    kept.write_text(installation.command("checkpoint").stdout, encoding="utf-8")
+    run, key = api.start(), api.vkey
+    receipt.write_text(json.dumps(api.get(f"/decisions/{run['decisions'][0]['id']}/receipt")))
+    installation.command("export", "--format", "bundle", "-o", bundle, "--workflow", "flow", "--since-checkpoint", kept)
+    installation.command("export", "--format", "bundle", "-o", tmp_path / "none.zip", "--outcome", "dismiss")
+    installation.command("export", "--format", "bundle", "-o", tmp_path / "no.zip", "--subject", "x", code=1)
+    assert sorted(path.name for path in tmp_path.glob("*.zip*")) == ["none.zip", "q1.zip"]
+    server.stop()
+
+    elsewhere = {"LEDGER_HOME": str(tmp_path / "nothing"), "LEDGER_DATABASE_URL": ""}
+    said = installation.command("verify", bundle, "--key", key, "--since", kept, **elsewhere).stdout
+    assert all(
+        text in said for text in ("holds 1 decisions", "Entries  1 to 9", 'workflow = "flow"', "checkpoint at 4")
+    )
+    assert (
+        "holds 0 decisions" in installation.command("verify", tmp_path / "none.zip", "--key", key, **elsewhere).stdout
+    )
+    assert "decision.finalized" in installation.command("verify", receipt, "--key", key, **elsewhere).stdout
+    bundle.write_bytes(bundle.read_bytes()[:-40])
+    [line] = installation.command("verify", bundle, "--key", key, code=1, **elsewhere).stderr.splitlines()
+    assert line.startswith("error: Not verified.")
+    assert not (tmp_path / "nothing").exists()
+
+
+def test_a_server_signs_by_itself_and_verify_catches_the_databases_owner(installation):
+    server = installation.serve()
+    server.api.publish(one_decision())
+    server.api.start_many(["x"] * 3)
+    eventually(lambda: sql(installation, "SELECT size FROM checkpoints") == [(16,)])
+    assert installation.json_lines("verify", "--database") == [{"tenant": "default", "entries": 16, "signed": 16}]
+    key = server.api.vkey
+    server.kill()
+
+    on_postgres = "LEDGER_DATABASE_URL" in installation.env
+    guard = "DROP TRIGGER events_refuse_change ON events" if on_postgres else "DROP TRIGGER events_refuse_delete"
+    sql(installation, guard, "DELETE FROM events WHERE sequence = 9")
+    (installation.home / "secret.key").unlink()
+    assert (
+        "Entry 9 of tenant 'default' is missing"
+        in installation.command("verify", "--database", "--key", key, code=1).stderr
+    )
+
+
+def test_the_signing_key_is_checked_at_start_up_and_can_be_rotated(installation):
+    server = installation.serve()
+    old = server.api.vkey
+    wrong = installation.command("serve", "--port", 0, code=1, LEDGER_SIGNING_KEY="not the key that it was made with")
+    assert wrong.stderr.startswith("error: The signing key does not match")
+    installation.command("keys", "rotate-signing")
+    assert Checkpoint.open(server.api.checkpoint(), [VerifierKey.parse(server.api.vkey)]).size == 2
+    assert server.api.vkey != old
+
+
+async def test_the_clients_evidence_methods(installation, tmp_path):
+    server = installation.serve()
+    server.api.publish(one_decision())
+    made = server.api.start(subject="customer")["decisions"][0]
+    with Client(server.url, server.api.key) as client:
+        hold = client.place_legal_hold(subject="customer")
+        assert [each.subject for each in client.legal_holds()] == ["customer"]
+        with pytest.raises(LedgerError, match="legal_hold"):
+            client.erase(decision_id=made["id"])
+        client.release_legal_hold(hold.id)
+        assert client.erase(subject="customer").decisions == 1
+        assert client.decision(made["id"], as_of=made["sequence"]).final is False
+        assert len(client.receipt(made["id"]).entries) == 2
+    async with AsyncClient(server.url, server.api.key) as awaited:
+        position = await awaited.export("bundle", tmp_path / "b.zip", sample=(1, "seed"))
+        assert verify_bundle(tmp_path / "b.zip", (await awaited.verifier_keys()).vkey).size == position
+
+
+def change_entry(service, sequence):
+    [row] = service.rows("SELECT state FROM events WHERE sequence = ?", sequence)
+    service.execute(
+        "UPDATE events SET state = ? WHERE sequence = ?",
+        changed := row["state"].replace(b'"flow"', b'"flaw"'),
+        sequence,
+    )
+    return row["state"], changed
+
+
+def change_entry_and_its_leaf(service):
+    before, after = map(merkle.leaf_hash, change_entry(service, 270))
+    [tile] = service.rows("SELECT hashes FROM tiles WHERE id = 'acme/0/1'")
+    service.execute("UPDATE tiles SET hashes = ? WHERE id = 'acme/0/1'", tile["hashes"].replace(before, after))
+
+
+def rewrite_with_no_checkpoint(service):
+    change_entry(service, 3)
+    service.execute("DELETE FROM checkpoints")
+
+
+SWAP = [
+    "UPDATE events SET sequence = 0 WHERE sequence = 20",
+    "UPDATE events SET sequence = 20 WHERE sequence = 21",
+    "UPDATE events SET sequence = 21 WHERE sequence = 0",
+]
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda service: change_entry(service, 20), "Entry 20 of tenant 'acme' is not the one that was signed"),
+        (["DELETE FROM events WHERE sequence IN (20, 21)"], "Entry 20 of tenant 'acme' is missing"),
+        (
+            ["DELETE FROM events WHERE sequence = 284", "UPDATE heads SET sequence = 283"],
+            "Entry 284 of tenant 'acme' is missing",
+        ),
+        (SWAP, "Entry 20 of tenant 'acme' is not the one that was signed"),
+        (
+            ["UPDATE events SET time = time - 1 WHERE sequence = 20"],
+            "Entry 20 of tenant 'acme' does not match its columns",
+        ),
+        (["UPDATE heads SET sequence = 283"], "The head of tenant 'acme' is at 283"),
+        (change_entry_and_its_leaf, "Entries 1 to 284 of tenant 'acme' are not those in the stored checkpoint"),
+        (rewrite_with_no_checkpoint, "Entries 1 to 4 of tenant 'acme' are not those in the given checkpoint"),
+        (
+            ["UPDATE tiles SET hashes = (SELECT hashes FROM tiles WHERE id = 'acme/0/1') WHERE id = 'acme/1/0'"],
+            "tree of tenant 'acme' is wrong",
+        ),
+        (["UPDATE decisions SET outcome = 'dismiss' WHERE sequence = 6"], "in decisions does not follow from entry 6"),
+        (["DELETE FROM runs WHERE sequence = 5"], "in runs does not follow from entry 5"),
+        (["INSERT INTO api_keys (id, tenant, sequence) VALUES ('invented', 'acme', 999)"], "api_keys has a row at 999"),
+    ],
+    ids=range(12),
+)
+def test_each_kind_of_tampering_with_the_database_is_named(service, api, damage, message):
+    api.publish(one_decision())
+    key = VerifierKey.parse(api.vkey)
+    kept = Checkpoint.open(api.checkpoint(), [key])
+    api.start_many(["x"] * 70)
+    api.checkpoint()
+
+    def check():
+        return integrity.check_tenant(service.database, key.name.split("/")[1], "acme", [key.public_key], kept)
+
+    assert check() == integrity.Sound("acme", 284, 284)
+    service.lift_guards()
+    damage(service) if callable(damage) else [service.execute(each) for each in damage]
+    with pytest.raises(DamagedLog, match=message):
+        check()
