@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from importlib import import_module
 from typing import Any
@@ -60,6 +61,7 @@ def as_json_lines(pages: Pages) -> Iterator[bytes]:
 
 
 async def require_parquet() -> None:
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # Arrow's own allocator holds on to what it frees
     try:
         await asyncio.to_thread(import_module, "pyarrow.parquet")
     except ImportError:
@@ -72,15 +74,11 @@ def as_parquet(pages: Pages) -> Iterator[bytes]:
 
     types = {str: pyarrow.string(), int: pyarrow.int64(), float: pyarrow.float64(), bool: pyarrow.bool_()}
     schema = pyarrow.schema({name: types[kind] for name, kind in _WITH_PRIVATE_TEXT.items()})
-    # Arrow's own allocator holds on to what it has freed.
-    memory, drain, batches = pyarrow.system_memory_pool(), Drain(), []
-    with ParquetWriter(drain, schema, compression="zstd", memory_pool=memory) as writer:
+    drain, batches = Drain(), []
+    with ParquetWriter(drain, schema, compression="zstd") as writer:
         for page in filter(None, pages):
             columns = zip(*(flat(decision, _WITH_PRIVATE_TEXT) for decision in page), strict=True)
-            arrays = [
-                pyarrow.array(each, kind, memory_pool=memory) for each, kind in zip(columns, schema.types, strict=True)
-            ]
-            batches.append(pyarrow.record_batch(arrays, schema=schema))
+            batches.append(pyarrow.record_batch(list(columns), schema=schema))
             if sum(map(len, batches)) >= _ROW_GROUP:
                 writer.write_table(pyarrow.Table.from_batches(batches))
                 batches.clear()

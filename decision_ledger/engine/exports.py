@@ -24,7 +24,7 @@ from decision_ledger.store.tables import Row, Session
 
 Format = Literal["csv", "jsonl", "parquet", "bundle"]
 
-_PAGE = 1000
+_PAGE = 250
 
 
 @dataclass(frozen=True, slots=True)

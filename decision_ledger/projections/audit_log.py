@@ -11,7 +11,7 @@ from decision_ledger.store.database import Database
 from decision_ledger.store.tables import Row, Session
 from decision_ledger.store.tree import entries_between
 
-_CHUNK = 2000
+_CHUNK = 1000
 
 
 @cache

@@ -101,9 +101,9 @@ async def test_togethers_own_logprobs_layout_is_read(provider):
 
 
 async def test_a_letters_variants_add_up_and_an_unseen_option_is_unknown(provider):
-    provider.send(completion(("A", 0.4), ("B", 0.3), (" B", 0.295), ("The", 0.005)))
+    provider.send(completion(("A", 0.3), ("B", 0.25), (" B", 0.25), ("The", 0.2)))
     answer = (await ask(provider.model("chat"), THREE)).answers["q"]
-    assert (answer.choice, answer.probabilities) == ("b", pytest.approx({"a": 0.4, "b": 0.595}))
+    assert (answer.choice, answer.probabilities) == ("b", pytest.approx({"a": 0.375, "b": 0.625}))
 
 
 async def test_a_recorded_tev1_reply_gives_its_distribution(provider):
@@ -111,7 +111,7 @@ async def test_a_recorded_tev1_reply_gives_its_distribution(provider):
     provider.send(completion(*((letter, math.exp(logprob)) for letter, logprob in logprobs.items()), ("!", 0)))
     answer = (await ask(provider.model("tev1"), Choice("Which?", list("abcd")))).answers["q"]
     assert answer.probabilities == pytest.approx({"a": 0.9893, "b": 0.0097, "c": 0.0002, "d": 0.0008}, abs=5e-5)
-    assert answer.certainty == answer.probabilities["a"]
+    assert answer.certainty == pytest.approx(0.9893, abs=5e-5)
 
 
 @pytest.mark.parametrize("rest", [[("The", 0.3), ("I", 0.19)], [("The", 0.48), ("C", 0.01)], []])
@@ -119,7 +119,8 @@ async def test_a_recorded_tev1_reply_gives_its_distribution(provider):
 async def test_mass_that_went_elsewhere_adds_no_certainty(provider, question, rest):
     provider.send(completion(("A", 0.51), *rest))
     answer = (await ask(provider.model("chat"), question)).answers["q"]
-    assert (answer.certainty, answer.probabilities) == (pytest.approx(0.51), None)
+    assert answer.certainty == pytest.approx(0.51)
+    assert (answer.probabilities is None) == (question is URGENCY)
 
 
 @pytest.mark.parametrize(

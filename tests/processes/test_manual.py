@@ -1,6 +1,7 @@
 """The manual's examples run, and its tables agree with the code."""
 
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ import pytest
 from decision_ledger.config import Config
 from decision_ledger.domain.events import EVENT_TYPES
 from decision_ledger.store.entries import event_in
-from tests.support.processes import Installation
+from tests.support.processes import COMMAND, Installation
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
@@ -32,12 +33,21 @@ def test_the_examples_print_what_they_say(tmp_path):
         (file := tmp_path / "triage.yaml").write_text(blocks("README.md", "yaml")[0], encoding="utf-8")
         ledger.command("publish", file)
         env = ledger.env | {"TYPESAFE_BASE_URL": server.url, "TYPESAFE_API_KEY": server.api.key}
-        for page in ("README.md", "docs/client.md", "docs/recording.md"):
+        for page in ("README.md", "docs/client.md", "docs/recording.md", "docs/evidence.md"):
             for source in blocks(page, "python"):
                 done = subprocess.run(
-                    [sys.executable, "-c", source], env=env, capture_output=True, text=True, timeout=120
+                    [sys.executable, "-c", source], env=env, cwd=tmp_path, capture_output=True, text=True, timeout=120
                 )
                 assert done.stdout.splitlines() == re.findall(r"print\(.*  # (.*)", source), done.stderr
+
+        commands = re.findall(
+            r"decision-ledger ((?:export|decisions|checkpoint|verify) [^`\n]*)", text_of("docs/auditing.md")
+        )
+        script = "".join(f"{shlex.join(COMMAND)} {command}\n" for command in commands)
+        done = subprocess.run(
+            ["sh", "-ec", script], env=env | {"VKEY": server.api.vkey}, cwd=tmp_path, capture_output=True, text=True
+        )
+        assert (done.returncode, "Verified" in done.stdout) == (0, True), done.stderr
 
         file.write_text(blocks("docs/workflows.md", "yaml")[0], encoding="utf-8")
         assert "valid" in ledger.command("check", file).stdout
@@ -74,7 +84,7 @@ def test_the_entry_format_lists_every_type_with_its_fields():
         }
         for type, event in EVENT_TYPES.items()
     }
-    assert event_in(blocks("docs/audit.md", "json")[0].encode()).outcome == "refund"
+    assert event_in(blocks("docs/audit-log.md", "json")[0].encode()).outcome == "refund"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -143,8 +143,6 @@ def _answer(question: Question, candidates: list[tuple[str, float]]) -> Answer:
         return Refusal()  # The model mostly wanted to say something else.
     # Never scaled up: what went to other tokens, or to options that are not among the candidates, supports no option.
     masses = {key: mass / max(total, 1.0) for key, mass in masses.items()}
-    # Masses that fall short of 1 are no distribution, and the rest is unknown. The confidence still carries certainty.
-    whole = total >= WHOLE_MASS
     if isinstance(question, Check):
         return CheckAnswer(_probability_of_true(masses.get("true", 0.0), masses.get("false", 0.0)))
     if isinstance(question, Score):
@@ -152,9 +150,11 @@ def _answer(question: Question, candidates: list[tuple[str, float]]) -> Answer:
         score = min(sum(level * mass for level, mass in by_level.items()) / sum(by_level.values()), max(by_level))
         # Rounded, so that a whole score does not take in the level beside it through a float's last digit.
         score = round(score, 12)
-        return ScoreAnswer(score, by_level if whole else None, ScoreAnswer(score, by_level).certainty)
+        # A score's certainty is read from its distribution, so one that was scaled up would inflate it.
+        return ScoreAnswer(score, by_level if total >= WHOLE_MASS else None, ScoreAnswer(score, by_level).certainty)
     choice = min(masses, key=lambda key: (-masses[key], key))
-    return ChoiceAnswer(choice, masses if whole else None, masses[choice])
+    shares = {key: mass / min(total, 1.0) for key, mass in masses.items()}
+    return ChoiceAnswer(choice, shares, masses[choice])
 
 
 def _probability_of_true(true: float, false: float) -> float:
