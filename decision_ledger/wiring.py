@@ -35,6 +35,7 @@ from decision_ledger.store.postgres import PostgresDatabase
 from decision_ledger.store.private import PrivateStore
 from decision_ledger.store.sqlite import SQLiteDatabase
 from decision_ledger.store.store import Store
+from decision_ledger.store.tree import Trust
 
 _SHUTDOWN_SECONDS = 5
 
@@ -121,6 +122,8 @@ async def open_ledger(config: Config, *, clock: Clock = _now, background: bool =
             Exports(context, notary),
             Erasure(context, runs),
         )
+        if background:
+            await notary.check_key()
         loops = [asyncio.create_task(each.run_forever()) for each in (ledger.timers, notary) if background]
         try:
             yield ledger
@@ -129,20 +132,19 @@ async def open_ledger(config: Config, *, clock: Clock = _now, background: bool =
                 loop.cancel()
             await asyncio.gather(*loops, return_exceptions=True)
             await context.finish(_SHUTDOWN_SECONDS)
-            if background:
-                await notary.catch_up()
+            await notary.catch_up()
             await notary.close()
             await registry.aclose()
             await store.close()
 
 
 @contextmanager
-def open_for_reading(config: Config, public_keys: list[bytes]) -> Iterator[tuple[Database, str, list[bytes]]]:
-    """The database as it is, with its id and the signing keys to trust: those given, or else its own."""
+def open_with_trust(config: Config, public_keys: list[bytes]) -> Iterator[tuple[Database, Trust]]:
+    """The database as it is, with the signing keys to trust: those given, or else its own."""
     with open_database(config) as database:
         ledger_id = migrations.existing_identity(database)
         if not public_keys:
             keyring = Keyring(config.secret(may_create=False))
             database.read(lambda session: migrations.check_secret(session, keyring))
             public_keys = database.read(lambda session: signing_keys.listed(session, keyring))
-        yield database, ledger_id, public_keys
+        yield database, Trust(ledger_id, public_keys)

@@ -25,7 +25,9 @@ def _in_utc(given: Any) -> datetime:
 Time = Annotated[datetime, BeforeValidator(_in_utc)]
 
 
-def _position(given: Any) -> int | datetime:
+def _position(given: Any) -> int | datetime | None:
+    if given is None:
+        return None
     is_sequence = type(given) is int or (isinstance(given, str) and given.isascii() and given.isdecimal())
     if is_sequence and len(str(given)) <= 20 and int(given) >= 0:
         return int(given)

@@ -89,7 +89,7 @@ class Call(Request):
         """An `actor` filter takes an id, or the name on any number of keys."""
         if actor is None:
             return None
-        if actor.startswith("key_"):
+        if ids.looks_like("key", actor):
             return [actor]
         private = self.ledger.context.private
         names = await self.read(lambda session: private.names(session, keys.ids(session, self.tenant)))

@@ -82,12 +82,15 @@ def rebuild() -> None:
     from decision_ledger.config import Config
     from decision_ledger.projections import rebuild as rebuilding
     from decision_ledger.store import migrations
-    from decision_ledger.wiring import open_database
+    from decision_ledger.wiring import open_database, open_with_trust
 
-    with open_database(Config.load()) as database, progress() as bar:
+    with open_database(config := Config.load()) as database:
         migrations.migrate(database)
+        if not migrations.has_identity(database):
+            return say("The ledger is empty.")
+    with open_with_trust(config, []) as (database, trust), progress() as bar:
         task, done = bar.add_task("Rebuilding", total=sum(rebuilding.heads(database).values())), 0
-        for entries in rebuilding.rebuild(database):
+        for entries in rebuilding.rebuild(database, trust):
             done += entries
             bar.update(task, completed=done)
-    say(f"Rebuilt the projections from {done:,} entries.")
+    return say(f"Rebuilt the projections from {done:,} entries.")

@@ -1,5 +1,8 @@
 """Commands that take evidence out of a ledger, and check it."""
 
+import time
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -8,17 +11,20 @@ import typer
 
 from decision_ledger.cli import options
 from decision_ledger.cli.output import AsJson, complain, connect, progress, say
-from decision_ledger.evidence import NotVerified, VerifiedBundle, verify_bundle, verify_receipt
+from decision_ledger.documents import decoded
+from decision_ledger.evidence import NotVerified, verify_bundle, verify_receipt
 from decision_ledger.evidence.bundle import described
 from decision_ledger.evidence.notes import LONGEST_NOTE, Checkpoint, VerifierKey, base64
 from decision_ledger.failure import Failure
 
-_LARGEST_RECEIPT = 16 * 2**20
+_LARGEST_RECEIPT = 4 * 2**20
 
 
 def _note_in(file: Path) -> str:
     with file.open("rb") as opened:
-        return opened.read(LONGEST_NOTE).decode("utf-8-sig", errors="replace")
+        text = decoded(opened.read(LONGEST_NOTE))
+    # Editors and shells change encodings, line ends and trailing space. The signature still decides.
+    return "".join(line.rstrip() + "\n" for line in text.strip().splitlines())
 
 
 def checkpoint() -> None:
@@ -73,7 +79,10 @@ def verify(
         if not file.is_file():
             raise Failure(f"{file} is not a file.")
         with file.open("rb") as opened:
-            is_receipt = opened.read(64).removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{")
+            start = opened.read(64)
+        is_receipt = start.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{")
+        if not (is_receipt or start.startswith(b"PK")):
+            raise NotVerified(f"The file is {'neither a bundle (a zip) nor a receipt (JSON)' if start else 'empty'}.")
         return _verify_receipt(file, key, older, as_json) if is_receipt else _verify_bundle(file, key, older, as_json)
     except NotVerified as error:
         raise Failure(f"Not verified. {error}") from None
@@ -90,14 +99,17 @@ def _verify_bundle(file: Path, keys: list[str], older: str | None, as_json: bool
         proved = verify_bundle(file, keys, since=older, progress=lambda share: bar.update(task, completed=share))
     _tell(
         as_json,
-        {name: getattr(proved, name) for name in VerifiedBundle.__slots__},
+        asdict(proved),
         f"Verified: the bundle holds {proved.decisions} decisions, and none that matches is left out.",
         f"  Log      {proved.origin}",
         f"  Entries  {proved.first_sequence} to {proved.size}, with root {base64(proved.root)}",
+        f"  Period   {proved.first_time} to {proved.last_time}",
         f"  Filters  {described(proved.filters)}",
         *([f"  Sample   {described(proved.sample)}"] if proved.sample else []),
         *([f"  Extends  the checkpoint at {proved.extends}"] if proved.extends is not None else []),
     )
+    if proved.filters.get("until", "") > proved.last_time:
+        complain("warning: The log in this bundle ends before `until`, so it says nothing of the rest of that period.")
 
 
 def _verify_receipt(file: Path, keys: list[str], older: str | None, as_json: bool) -> None:
@@ -108,47 +120,45 @@ def _verify_receipt(file: Path, keys: list[str], older: str | None, as_json: boo
     proved = verify_receipt(file.read_bytes().removeprefix(b"\xef\xbb\xbf"), keys)
     _tell(
         as_json,
-        {"origin": proved.origin, "size": proved.size, "decision_id": proved.decision_id, "entries": proved.entries},
+        asdict(proved),
         f"Verified: these entries about {proved.decision_id} are among the {proved.size} of {proved.origin}.",
         *(f"  {int(entry['sequence'])}  {entry['time']}  {entry['type']}" for entry in proved.entries),
+        "A receipt does not show that there are no other entries about it. A bundle does.",
     )
 
 
 def _verify_database(vkeys: list[str], older_note: str | None, as_json: bool) -> None:
     from decision_ledger.config import Config
     from decision_ledger.engine import integrity
-    from decision_ledger.store.tree import DamagedLog, origin_of
-    from decision_ledger.wiring import open_for_reading
+    from decision_ledger.store.tree import DamagedLog
+    from decision_ledger.wiring import open_with_trust
 
-    with (
-        open_for_reading(Config.load(), [VerifierKey.parse(each).public_key for each in vkeys]) as opened,
-        progress() as bar,
-    ):
-        database, ledger_id, public_keys = opened
-        tenants, older = integrity.tenants_in(database), None
+    public_keys, failed = [VerifierKey.parse(each).public_key for each in vkeys], False
+    with open_with_trust(Config.load(), public_keys) as (database, trust), progress() as bar:
+        tenants, older = integrity.tenants_in(database), {}
         if older_note is not None:
-            origin = older_note.partition("\n")[0]
-            older = Checkpoint.open(older_note, [VerifierKey(origin, each) for each in public_keys])
-            if origin != origin_of(ledger_id, origin.rpartition("/")[2]):
-                raise NotVerified("The older checkpoint is of another ledger.")
-            tenants.setdefault(origin.rpartition("/")[2], 0)  # it could have been removed altogether
-        task, failed = bar.add_task("Verifying", total=sum(tenants.values())), False
+            named = older_note.partition("\n")[0].rpartition("/")[2]
+            older[named] = Checkpoint.open(older_note, trust.keys_for(named))
+            tenants.setdefault(named, 0)  # it could have been removed altogether
+        advance = partial(bar.advance, bar.add_task("Verifying", total=sum(tenants.values())))
         for tenant in tenants:
-            own = older if older and older.origin == origin_of(ledger_id, tenant) else None
             try:
-                sound = integrity.check_tenant(
-                    database, ledger_id, tenant, public_keys, own, lambda n: bar.advance(task, n)
-                )
+                sound = integrity.check_tenant(database, trust, tenant, older.get(tenant), advance)
+                if not sound.signed:  # a server may be just about to sign a new tenant's first entries
+                    time.sleep(1)
+                    sound = integrity.check_tenant(database, trust, tenant)
+                if not sound.signed:
+                    raise DamagedLog(f"Tenant '{tenant}' has no checkpoint: no server has run, or it was removed.")
             except DamagedLog as error:
                 complain(f"error: Not verified. {error}")
                 failed = True
                 continue
-            unsigned = (
-                f"; the last {sound.entries - sound.signed} are not signed yet" if sound.signed < sound.entries else ""
-            )
-            facts = {"tenant": tenant, "entries": sound.entries, "signed": sound.signed}
+            unsigned = sound.entries - sound.signed
+            but = f"; the last {unsigned} are not signed yet" if unsigned else ""
             _tell(
-                as_json, facts, f"Verified tenant '{tenant}': {sound.entries} entries and their projections{unsigned}."
+                as_json,
+                asdict(sound),
+                f"Verified tenant '{tenant}': {sound.entries} entries and their projections{but}.",
             )
     if failed:
         raise typer.Exit(1)

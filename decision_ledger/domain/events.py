@@ -37,6 +37,10 @@ class Event(Value, CanMutateAggregate[str]):
         aggregate.apply(self)
 
 
+class ConfigurationEvent(Event):
+    """An event that outdates what a process has cached about its tenant."""
+
+
 class AboutRun(Event):
     run_id: str
     workflow: str
@@ -246,7 +250,9 @@ class AboutPrivateText(Event):
     """Null for a subject."""
 
 
-class ErasureCompleted(AboutPrivateText, topic="erasure.completed"):
+class ErasureCompleted(AboutPrivateText, ConfigurationEvent, topic="erasure.completed"):
+    """It counts as a change of configuration, which is how a request is known to have begun before it."""
+
     runs: int
     decisions: int
     texts: int
@@ -266,10 +272,6 @@ class LegalHoldReleased(Event, topic="legal_hold.released"):
 
 
 # Configuration
-
-
-class ConfigurationEvent(Event):
-    """An event that outdates what a process has cached about its tenant."""
 
 
 class TenantCreated(ConfigurationEvent, topic="tenant.created"):

@@ -26,9 +26,13 @@ _FORMS = {
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 
 
+def looks_like(kind: str, id: str) -> bool:
+    return _FORMS[kind].fullmatch(id) is not None
+
+
 def checked(kind: str, id: str) -> str:
     """The id, if one of that kind could look like this."""
-    if not _FORMS[kind].fullmatch(id):
+    if not looks_like(kind, id):
         raise not_found(kind)
     return id
 

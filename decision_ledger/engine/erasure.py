@@ -16,6 +16,7 @@ from decision_ledger.domain.key import Key
 from decision_ledger.domain.legal_hold import LegalHold
 from decision_ledger.domain.run import Run
 from decision_ledger.domain.shapes import Shape, Text
+from decision_ledger.domain.times import to_micros
 from decision_ledger.engine.context import Context, new_id, until_it_wins
 from decision_ledger.engine.directory import Caller
 from decision_ledger.engine.runs import Runs
@@ -23,7 +24,7 @@ from decision_ledger.engine.starting import LONGEST_SUBJECT
 from decision_ledger.projections import decisions, run_trace
 from decision_ledger.projections.paging import View
 from decision_ledger.store import private
-from decision_ledger.store.private import LEGAL_HOLDS, TEXTS, VAULTS
+from decision_ledger.store.private import LEGAL_HOLDS, TEXTS, TOMBSTONES, VAULTS
 from decision_ledger.store.recorder import Commit
 from decision_ledger.store.tables import Session
 
@@ -73,16 +74,31 @@ class Erasure:
             if found.is_held:
                 (act := self._act(caller)).record(stream, ev.ErasureRefused, **target.told, code="legal_hold")
                 await self._store.commit(Commit(act.events))
-                raise Refused("legal_hold", "A legal hold covers some of this, so nothing was erased.")
+                raise Refused(
+                    "legal_hold", "A legal hold covers some of this, so nothing was erased.", cancelled=cancelled
+                )
             cancelled += await self._cancel_live(caller, found.vaults)
             found_now, counts = await self._store.read(lambda s: (_find(s, handle), _counts(s, found.vaults)))
             counts |= {"texts": len(found_now.texts), "cancelled": cancelled}
             (act := self._act(caller)).record(stream, ev.ErasureCompleted, **target.told, **counts)
-            # Under the lock: no hold has been placed, and no run or note has been added.
-            expected = _Found(found.vaults, found_now.texts, False)
-            commit = Commit(act.events, unchanged=_holds_of(caller), condition=lambda s: _find(s, handle) == expected)
+            expected, configured = (
+                _Found(found.vaults, found_now.texts, False),
+                await self._store.configured(caller.tenant),
+            )
+
+            def nothing_was_added(session: Session) -> bool:
+                heads = session.all("SELECT configured FROM heads WHERE id = ?", caller.tenant)
+                return heads == [{"configured": configured}] and _find(session, handle) == expected
+
+            seen = _holds_of(caller) | dict.fromkeys((handle, *expected.vaults), 0)
+            commit = Commit(act.events, unchanged=seen, condition=nothing_was_added)
             commit.changes.deleted |= {VAULTS: set(expected.vaults), TEXTS: set(expected.texts)}
+            if target.subject:
+                commit.changes.put(
+                    TOMBSTONES, {"id": handle, "configured": configured, "erased_at": to_micros(act.time)}
+                )
             await self._store.commit(commit)
+            await asyncio.to_thread(self._store.database.scrub)
             return {"id": stream.id, **counts}
 
         return await until_it_wins(attempt)
@@ -139,15 +155,7 @@ class Erasure:
         return ids.stem(id)
 
     async def _cancel_live(self, caller: Caller, vaults: list[str]) -> int:
-        async def cancel(id: str) -> bool:
-            try:
-                await self._runs.cancel(caller, id)
-            except Refused as refusal:
-                if refusal.code != "bad_state":  # otherwise it ended meanwhile
-                    raise
-                return False
-            return True
-
+        cancel = partial(self._runs.cancel_if_live, caller.tenant, actor=caller.actor)
         live = await self._store.read(lambda session: run_trace.live_among(session, [f"run_{id}" for id in vaults]))
         groups = (live[at : at + _CANCELS_AT_ONCE] for at in range(0, len(live), _CANCELS_AT_ONCE))
         return sum([sum(await asyncio.gather(*map(cancel, group))) for group in groups])

@@ -9,7 +9,6 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from decision_ledger.config import BadConfig, Config
 from decision_ledger.engine.context import Context, log
-from decision_ledger.evidence import NotVerified
 from decision_ledger.evidence.merkle import consistency_proof, is_consistent
 from decision_ledger.evidence.notes import Checkpoint, VerifierKey
 from decision_ledger.failure import Failure
@@ -18,12 +17,24 @@ from decision_ledger.store import signing_keys
 from decision_ledger.store.batching import Batcher
 from decision_ledger.store.database import StoreUnavailable
 from decision_ledger.store.tables import Changes, Row, Session
-from decision_ledger.store.tree import CHECKPOINTS, DamagedLog, Tree, entries_between, latest_checkpoint, origin_of
+from decision_ledger.store.tree import (
+    CHECKPOINTS,
+    DamagedLog,
+    Tree,
+    Trust,
+    entries_between,
+    latest_checkpoint,
+    origin_of,
+)
 
 _AT_ONCE = 5000
 _EVERY_SECONDS = 0.5
 _QUIET_SECONDS = 60
-_BEHIND = "SELECT h.id FROM heads h LEFT JOIN checkpoints c ON c.id = h.id WHERE c.size IS NULL OR c.size <> h.sequence"
+# Nothing is behind until a server has bound the ledger to a signing key.
+_BEHIND = """
+    SELECT h.id FROM heads h LEFT JOIN checkpoints c ON c.id = h.id
+    WHERE (c.size IS NULL OR c.size <> h.sequence) AND EXISTS (SELECT 1 FROM signing_keys)
+"""
 _WRONG_KEY = (
     "The signing key does not match this database. Set LEDGER_SIGNING_KEY to the current one, restore signing.key in "
     "LEDGER_HOME, or replace it with `decision-ledger keys rotate-signing`."
@@ -62,7 +73,7 @@ class Notary:
     async def verifier_keys(self, tenant: str) -> list[VerifierKey]:
         """Oldest first, so the last is the current one."""
         await self.check_key()
-        return await self._context.store.read(partial(self._verifier_keys, tenant=tenant))
+        return await self._context.store.read(lambda session: self.trust(session).keys_for(tenant))
 
     async def check_key(self) -> None:
         """The first call on a ledger binds it to this signing key."""
@@ -141,7 +152,7 @@ class Notary:
 
     def _prepare(self, session: Session, tenant: str) -> _Step:
         key, tree, stored = self._current_key(session), Tree(session, tenant), latest_checkpoint(session, tenant)
-        size, last = self._checked_size(session, tenant, tree, stored), head(session, tenant)
+        size, last = self._checked_size(session, tenant, tree), head(session, tenant)
         if last < size:
             raise DamagedLog(f"Tenant '{tenant}' has {last} entries, but a checkpoint was signed for {size}.")
         upto, changes = min(last, size + _AT_ONCE), Changes()
@@ -152,15 +163,9 @@ class Notary:
         changes.put(CHECKPOINTS, {"id": tenant, "size": upto, "note": note})
         return _Step(stored, Signed(checkpoint, note), changes, last)
 
-    def _checked_size(self, session: Session, tenant: str, tree: Tree, stored: Row | None) -> int:
+    def _checked_size(self, session: Session, tenant: str, tree: Tree) -> int:
         """The size of the stored tree, once it is known to agree with all that was signed."""
-        given = self._last_given.get(tenant)
-        try:
-            held = stored and Checkpoint.open(stored["note"], self._verifier_keys(session, tenant))
-        except NotVerified as error:
-            raise DamagedLog(f"The stored checkpoint of tenant '{tenant}' is not this ledger's. {error}") from None
-        if held and tree.frontier(held.size).root != held.root:
-            raise DamagedLog(f"The Merkle tree of tenant '{tenant}' does not match its checkpoint.")
+        held, given = self.trust(session).held_checkpoint(session, tenant), self._last_given.get(tenant)
         # What this process remembers catches a database that was rolled back under it.
         if given and given != held:
             proof = consistency_proof(tree.subtree, given.size, held.size) if held and held.size > given.size else []
@@ -179,9 +184,8 @@ class Notary:
             self._key = key
         return self._key
 
-    def _verifier_keys(self, session: Session, tenant: str) -> list[VerifierKey]:
-        origin = origin_of(self._ledger_id, tenant)
-        return [VerifierKey(origin, key) for key in signing_keys.listed(session, self._context.keyring)]
+    def trust(self, session: Session) -> Trust:
+        return Trust(self._ledger_id, signing_keys.listed(session, self._context.keyring))
 
 
 def _public(key: Ed25519PrivateKey) -> bytes:

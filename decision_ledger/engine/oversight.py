@@ -92,6 +92,9 @@ class Oversight:
             stated = str(outcomes.index(outcome)) if is_private else outcome
             commit = Commit((act := self._act(caller)).events)
             noted.add(vault, commit.changes, act, lambda note_hash: decision.review(act, stated, note_hash))
+            if vault and note:  # an erasure adds nothing to this stream, and must not be followed by a note
+                commit.unchanged[vault.id] = 0
+                commit.condition = lambda session: self._context.private.open(session, id) is not None
             await self._store.commit(commit)
 
         await until_it_wins(review)

@@ -64,6 +64,7 @@ class Questions:
 
         act, result = Act(context.now(), caller.actor), reply.result
         vault = context.private.create(commit.changes, id, caller.tenant, subject)
+        commit.unless_erased_since(caller.configuration.sequence, vault.subject_hash)
         replies = [{"attempt": 0, "adapter": adapter, "reply": result.raw}] if result else []
         name = texts.rationale_name(id, in_run=False)
         rationale_hash = texts.keep_rationale(vault, commit.changes, name, replies, settings.retention, act.time)

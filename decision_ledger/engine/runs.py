@@ -66,6 +66,14 @@ class Runs:
     async def cancel(self, caller: Caller, id: str) -> None:
         await self.change(caller.tenant, "run", id, caller.actor, lambda opened, act: opened.case.cancel(act))
 
+    async def cancel_if_live(self, tenant: str, id: str, actor: Actor | None) -> bool:
+        def cancel(opened: OpenCase, act: Act) -> bool:
+            if not opened.case.run.ended:
+                opened.case.cancel(act)
+            return bool(act.events)
+
+        return await self.change(tenant, "run", id, actor, cancel)
+
     async def open(self, tenant: str, kind: str, id: str) -> OpenCase:
         """The case of a run, or of the run that a decision, escalation or task belongs to."""
         ids.checked(kind, id)

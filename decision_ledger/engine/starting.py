@@ -125,6 +125,7 @@ class Starter:
         id, act = new_id("run"), Act(context.now(), caller.actor)
         commit = Commit(act.events)
         vault = context.private.create(commit.changes, id, caller.tenant, request.subject)
+        commit.unless_erased_since(configuration.sequence, vault.subject_hash)
         hashes = {"input_hash": vault.hash_bytes(text)}
         if key_hash:
             hashes |= {"idempotency_hash": key_hash, "request_hash": _fingerprint(vault, request, hashes["input_hash"])}
@@ -141,6 +142,9 @@ class Starter:
         if not case.run.ended:
             vault.put(commit.changes, INPUT, request.input)
         receipt = await self._runs.save(opened, decided or Act(act.time))
+        if receipt.erased and not case.run.ended:
+            await self._runs.cancel_if_live(caller.tenant, id, None)
+            return Started(await self._view(caller, id))
         if case.is_asking:
             advancing = self._runs.advance(opened)
             if wait:

@@ -12,10 +12,11 @@ from decision_ledger.evidence.errors import NotVerified
 
 _CHUNK = 2**18
 _LARGEST_READ = 2**20
-_SMALL_FILE = 2**20
+_SMALL_FILE = 2**17
 # Entries shrink about tenfold. Far more than that, in a large file, is a zip bomb.
 _MOST_INFLATION = 200
 _ANY_INFLATION_UP_TO = 64 * 2**20
+_HEADER_BYTES, _END_RECORD_BYTES, _DESCRIPTOR_BYTES = 30, 22, (0, 12, 16, 20, 24)
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
@@ -86,10 +87,30 @@ class Archive:
             raise NotVerified(f"The bundle's {name} ends in the middle of a line.")
 
 
+def _check_nothing_is_hidden(file: io.FileIO, zip: zipfile.ZipFile) -> None:
+    """Some tools read a zip from its start rather than its directory, and would unpack files hidden in between."""
+    end = 0
+    slack: Collection[int] = (0,)
+    for member in [*sorted(zip.infolist(), key=lambda each: each.header_offset), None]:
+        start = member.header_offset if member else zip.start_dir
+        if start - end not in slack:
+            raise NotVerified("The bundle has bytes that belong to none of its files.")
+        if member:
+            file.seek(start + _HEADER_BYTES - 4)
+            lengths = int.from_bytes(file.read(2), "little") + int.from_bytes(file.read(2), "little")
+            end, slack = start + _HEADER_BYTES + lengths + member.compress_size, _DESCRIPTOR_BYTES
+    file.seek(-_END_RECORD_BYTES, io.SEEK_END)
+    if file.read(4) != b"PK\5\6":
+        raise NotVerified("The bundle has bytes after its end.")
+
+
 @contextmanager
 def open_archive(path: Path, names: Collection[str]) -> Iterator[Archive]:
     with _Sipped(path) as file:
         with _damage_to("The bundle"):
             zip = zipfile.ZipFile(file)
         with zip:
-            yield Archive(zip, names, path.stat().st_size)
+            archive = Archive(zip, names, path.stat().st_size)
+            with _damage_to("The bundle"):
+                _check_nothing_is_hidden(file, zip)
+            yield archive

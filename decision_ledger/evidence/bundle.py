@@ -14,19 +14,20 @@ SUMMARY = "summary.txt"
 FILES = (CHECKPOINT, PROOF, ENTRIES, DECISIONS, SUMMARY, MANIFEST)
 
 Count = Annotated[int, Field(ge=0, lt=2**63)]
-Hash = Annotated[str, Field(pattern="^[A-Za-z0-9+/]{43}=$")]
+# Failing fast, because an error for each of a million bad items would take more memory than the file.
+Hashes = Annotated[list[Annotated[str, Field(pattern="^[A-Za-z0-9+/]{43}=$")]], Field(max_length=128, fail_fast=True)]
 
 
-class _Part(BaseModel):
+class Part(BaseModel):
     model_config = ConfigDict(strict=True, frozen=True, extra="forbid")
 
 
-class Counts(_Part):
+class Counts(Part):
     entries: Count
     decisions: Count
 
 
-class Manifest(_Part):
+class Manifest(Part):
     """Not signed. The verifier checks each field against what is: the entries, and the export's own record in them."""
 
     format: Literal[1]
@@ -41,13 +42,13 @@ class Manifest(_Part):
     """The hex SHA-256 of each other file."""
 
 
-class Consistency(_Part):
+class Consistency(Part):
     old: Count
-    hashes: list[Hash]
+    hashes: Hashes
 
 
-class Proof(_Part):
-    before: list[Hash]
+class Proof(Part):
+    before: Hashes
     """The roots of the perfect subtrees that cover all entries before the bundle's first, largest first."""
     consistency: Consistency | None = None
 

@@ -13,7 +13,9 @@ from decision_ledger.evidence.sheets import COLUMNS
 
 Row = dict[str, Any]
 
-_IN_MEMORY = 2000
+_IN_MEMORY = 1000
+_LARGEST_ROW = 16 * 1024
+_SCALARS = frozenset((str, int, float, bool, type(None)))
 _SAME = ("workflow", "node", "outcome", "action", "adapter", "model", "cause", "decided_by", "final")
 _ANSWERS = ("ledger.escalation.approved", "ledger.escalation.rejected", "ledger.override.applied")
 
@@ -25,6 +27,13 @@ def _change(type: str, data: Row) -> Row | None:
     if type in _ANSWERS:
         return {"actor": data["actor"]["id"]}
     return {"review_outcome": data["outcome"]} if type == "ledger.decision.reviewed" else None
+
+
+def _small(row: Row) -> Row:
+    """Rows are held before the entries are known to be genuine, so none may be able to fill memory."""
+    if not _SCALARS.issuperset(map(type, row.values())) or len(orjson.dumps(row)) > _LARGEST_ROW:
+        raise ValueError("not a decision's row")
+    return row
 
 
 class Derivation:
@@ -50,12 +59,12 @@ class Derivation:
             row = {name: data.get(name) for name in COLUMNS}
             row["id"], row["sequence"], row["created_at"] = data["decision_id"], sequence, entry["time"]
             row["threshold"], row["actor"], row["final"] = data["threshold"] and data["threshold"]["value"], None, False
-            self._recent[row["id"]] = row
+            self._recent[row["id"]] = _small(row)
             if len(self._recent) > _IN_MEMORY:
                 self._older.write(orjson.dumps(self._recent.popitem(last=False)[1], option=orjson.OPT_APPEND_NEWLINE))
         elif change := _change(type, data):
             if row := self._recent.get(data["decision_id"]):  # type: ignore[assignment]
-                row.update(change)
+                row.update(_small(change))
             else:
                 self._any_late = True
                 self._late.execute(

@@ -1,6 +1,7 @@
 """Decisions as flat rows, and rows as CSV that a spreadsheet opens safely."""
 
 import codecs
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from hashlib import sha256
 from heapq import nsmallest
@@ -37,7 +38,10 @@ COLUMNS: Mapping[str, type] = {
 }
 """What entries alone say of a decision. Bundles of format 1 have exactly these, so they can never change."""
 
-_FORMULA_STARTS = frozenset("=+-@\t\r\n\uff1d\uff0b\uff0d\uff20")
+# Where a spreadsheet could see a formula begin: at the start or, if it splits on semicolons or tabs, inside the text.
+_SIGNS = "-=+@\uff1d\uff0b\uff0d\uff20"
+_FORMULA = re.compile(f'^(?= *[{_SIGNS}\t\r\n])|(?<=[;\t\r\n])(?=[ "]*[{_SIGNS}])')
+_PLAIN = re.compile(r"[0-9A-Za-z][-0-9A-Za-z_:. ]*").fullmatch  # most text is, and this is much quicker
 
 
 def _cell(value: Any) -> str:
@@ -45,8 +49,7 @@ def _cell(value: Any) -> str:
         return ""
     if value.__class__ is not str:
         return ("true" if value else "false") if value.__class__ is bool else repr(value)
-    guard = "'" if value.lstrip(" ")[:1] in _FORMULA_STARTS else ""
-    return '"' + guard + str.replace(value, '"', '""') + '"'
+    return '"' + (str(value) if _PLAIN(value) else _FORMULA.sub("'", value).replace('"', '""')) + '"'
 
 
 def csv_line(values: Iterable[Any]) -> bytes:

@@ -5,14 +5,14 @@ from base64 import b64decode
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import orjson
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from decision_ledger.evidence import bundle
 from decision_ledger.evidence.archive import Archive, open_archive
-from decision_ledger.evidence.bundle import Hash, Manifest, Proof
+from decision_ledger.evidence.bundle import Hashes, Manifest, Proof
 from decision_ledger.evidence.derivation import Derivation, Row, matcher
 from decision_ledger.evidence.errors import NotVerified
 from decision_ledger.evidence.merkle import Frontier, is_consistent, is_included, leaf_hash
@@ -33,6 +33,8 @@ class VerifiedBundle:
     size: int
     root: bytes
     first_sequence: int
+    first_time: str
+    last_time: str
     filters: dict[str, Any]
     sample: dict[str, Any] | None
     decisions: int
@@ -50,16 +52,16 @@ class VerifiedReceipt:
     entries: list[dict[str, Any]]
 
 
-class _Inclusion(BaseModel):
+class _Inclusion(bundle.Part):
     sequence: int
     entry: str
-    hashes: list[Hash]
+    hashes: Hashes
 
 
-class _Receipt(BaseModel):
+class _Receipt(bundle.Part):
     decision_id: str
     checkpoint: str
-    entries: list[_Inclusion]
+    entries: Annotated[list[_Inclusion], Field(fail_fast=True)]
 
 
 def _keys(vkeys: str | Iterable[str]) -> list[VerifierKey]:
@@ -91,8 +93,11 @@ def verify_receipt(receipt: bytes | str, vkeys: str | Iterable[str]) -> Verified
         if not is_included(leaf, each.sequence - 1, checkpoint.size, _hashes(each.hashes), checkpoint.root):
             raise NotVerified(f"Entry {each.sequence} is not in the log that the checkpoint signs.")
         entries.append(_entry(each.entry.encode(), each.sequence))
-    if {entry["data"].get("decision_id") for entry in entries} != {parsed.decision_id}:
+    if not entries or any(entry["data"].get("decision_id") != parsed.decision_id for entry in entries):
         raise NotVerified("The receipt's entries are not all about its decision.")
+    sequences = [each.sequence for each in parsed.entries]
+    if entries[0]["type"] != "ledger.decision.made" or sequences != sorted(set(sequences)):
+        raise NotVerified("The receipt's entries do not start with the decision and go on in order.")
     return VerifiedReceipt(checkpoint.origin, checkpoint.size, parsed.decision_id, entries)
 
 
@@ -135,6 +140,8 @@ def verify_bundle(
         checkpoint.size,
         checkpoint.root,
         manifest.first_sequence,
+        seen.first_time,
+        seen.last_time,
         manifest.filters,
         manifest.sample,
         decisions,

@@ -13,12 +13,13 @@ from itertools import zip_longest
 import orjson
 
 from decision_ledger.domain.times import to_micros
+from decision_ledger.evidence.notes import Checkpoint
 from decision_ledger.projections import TABLES, AllProjections
 from decision_ledger.store.database import Database
 from decision_ledger.store.entries import entry_of
 from decision_ledger.store.recorder import columns_of
 from decision_ledger.store.tables import Changes, Row, Session
-from decision_ledger.store.tree import DamagedLog, Tree, latest_checkpoint
+from decision_ledger.store.tree import DamagedLog, Tree, Trust, as_bytes, latest_checkpoint
 
 STRETCH = 2000
 _WITHIN = "tenant = ? AND sequence > ? AND sequence <= ?"
@@ -29,15 +30,23 @@ def heads(database: Database) -> dict[str, int]:
     return {row["id"]: row["sequence"] for row in rows}
 
 
-def rebuild(database: Database, stretch: int = STRETCH) -> Iterator[int]:
+def rebuild(database: Database, trust: Trust, stretch: int = STRETCH) -> Iterator[int]:
     """Yields the number of entries in each stretch as it is done. It calls no model and writes no entry."""
     for tenant, last in heads(database).items():
+        database.read(partial(signed_checkpoint, tenant=tenant, trust=trust))
         for after in range(0, last, stretch):
             upto = min(after + stretch, last)
             database.write(partial(_rebuild_stretch, tenant=tenant, after=after, upto=upto))
             yield upto - after
             if database.dialect == "sqlite":
                 time.sleep(0.01)  # SQLite has no queue for its lock, so waiting writers need a gap
+
+
+def signed_checkpoint(session: Session, tenant: str, trust: Trust) -> Checkpoint | None:
+    """Ties every stored leaf to a signature, so that entries can then be checked against the leaves one by one."""
+    held = trust.held_checkpoint(session, tenant)
+    Tree(session, tenant).check_tiles(held.size if held else 0)
+    return held
 
 
 def _rebuild_stretch(session: Session, tenant: str, after: int, upto: int) -> None:
@@ -87,8 +96,9 @@ def _later(session: Session, rows: list[Row], upto: int) -> list[Row]:
     others = list({row["originator_id"] for row in rows if not row["run_id"]})
     about = "SELECT * FROM events WHERE {} = ANY(?) AND sequence > ?"
     later = session.all(about.format("run_id"), runs, upto) + session.all(about.format("originator_id"), others, upto)
-    later.sort(key=lambda row: row["sequence"])
-    checker = _Checker(session, rows[0]["tenant"])
+    tenant = rows[0]["tenant"]
+    later = sorted((row for row in later if row["tenant"] == tenant), key=lambda row: row["sequence"])
+    checker = _Checker(session, tenant)
     for row in later:
         checker.check(row)
     return later
@@ -101,6 +111,7 @@ class _Checker:
     def check(self, row: Row) -> None:
         """Adds the row's `entry`. No changed entry gets into a projection, where it would pass for a true one."""
         which = f"Entry {row['sequence']} of tenant '{row['tenant']}'"
+        row["state"] = as_bytes(row["state"])
         if row["sequence"] <= self._signed:
             self._tree.check(row)
         try:

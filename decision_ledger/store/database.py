@@ -59,6 +59,9 @@ class Database(ABC):
                 if tries == _TRIES or not self._recover(error):
                     raise StoreUnavailable(f"The database is unavailable: {self._explain(error)}") from error
 
+    def scrub(self) -> None:  # noqa: B027
+        """Gets deleted rows out of the files, as far as the database allows and without failing."""
+
     def _recover(self, error: Exception) -> bool:
         """Prepares another try, if one could help."""
         return False

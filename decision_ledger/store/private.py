@@ -9,7 +9,7 @@ import logging
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 import orjson
@@ -26,7 +26,9 @@ log = logging.getLogger(__name__)
 VAULTS = Table("vaults", {"id": "text", "tenant": "text", "subject_hash": "text", "sealed": "bytea"})
 TEXTS = Table("texts", {"id": "text", "sealed": "bytea", "expires_at": "bigint"})
 LEGAL_HOLDS = Table("legal_holds", {"id": "text", "tenant": "text", "handle": "text"})
+TOMBSTONES = Table("tombstones", {"id": "text", "configured": "bigint", "erased_at": "bigint"})
 
+_TOMBSTONE_LIFE = timedelta(hours=1)
 _SALT_BYTES = 32
 _SWEEP = 1000
 
@@ -39,6 +41,10 @@ class Vault:
     keyring: Keyring
     handles: tuple[str, ...]
     """What a legal hold can know it by: its id, and its subject's hash."""
+
+    @property
+    def subject_hash(self) -> str | None:
+        return self.handles[1] if len(self.handles) > 1 else None
 
     def hash(self, value: Any) -> str:
         return self.hash_bytes(canonical(value))
@@ -144,5 +150,6 @@ def sweep(session: Session, now: datetime) -> bool:
         ) LIMIT {_SWEEP}
     """
     rows = session.all(sql, to_micros(now))
+    session.execute("DELETE FROM tombstones WHERE erased_at < ?", to_micros(now - _TOMBSTONE_LIFE))
     session.execute("DELETE FROM texts WHERE id = ANY(?)", [row["id"] for row in rows])
     return len(rows) == _SWEEP

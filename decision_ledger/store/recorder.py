@@ -12,7 +12,7 @@ from decision_ledger.domain.events import ConfigurationEvent, Event, RunStarted
 from decision_ledger.domain.times import from_micros, rfc3339, to_micros
 from decision_ledger.store.database import Database
 from decision_ledger.store.entries import Entry, sealed, source_of
-from decision_ledger.store.private import LEGAL_HOLDS
+from decision_ledger.store.private import LEGAL_HOLDS, TEXTS, TOMBSTONES, VAULTS
 from decision_ledger.store.tables import Changes, Row, Session, Table
 
 LOG = Table(
@@ -40,6 +40,7 @@ _STANDING = """
     FROM events WHERE originator_id = ANY(?) GROUP BY originator_id
     UNION ALL SELECT 'stream', idempotency_hash, 1, 0, 0 FROM events WHERE idempotency_hash = ANY(?)
     UNION ALL SELECT 'held', handle, 0, 0, 0 FROM legal_holds WHERE handle = ANY(?)
+    UNION ALL SELECT 'erased', id, 0, 0, configured FROM tombstones WHERE id = ANY(?)
     UNION ALL SELECT 'head', id, sequence, time, configured FROM heads WHERE id = ANY(?)
 """
 
@@ -62,6 +63,13 @@ class Commit:
     handles: Sequence[str] = ()
     if_held: Callable[[Changes], None] | None = None
     """Called under the write lock if a legal hold is on one of `handles`, to keep text that would otherwise go."""
+    new_subject: tuple[str, int] | None = None
+
+    def unless_erased_since(self, configured: int, subject_hash: str | None) -> None:
+        """Leaves out the new vault and its texts if the subject was erased after the request saw that configuration."""
+        if subject_hash:
+            self.new_subject = subject_hash, configured
+            self.unchanged[subject_hash] = 0  # so that an erasure later in this group looks again
 
     def expected_versions(self) -> dict[str, int]:
         """An idempotency key is claimed like a stream that must not exist yet."""
@@ -78,12 +86,34 @@ class Receipt:
     entries: list[Entry]
     written: Changes
     """Every row of the transaction, other commands' included."""
+    erased: bool = False
+    """Whether its private text was left out."""
 
 
 class Projections(Protocol):
     def audit_columns(self, event: Event) -> Row: ...
 
     def project(self, entry: Entry, changes: Changes) -> None: ...
+
+
+class _PrivateRules:
+    """Legal holds and fresh erasures, as they stand under the lock and change through the group."""
+
+    def __init__(self, standing: list[Row]) -> None:
+        self._held = {row["id"] for row in standing if row["what"] == "held"}
+        self._erased = {row["id"]: row for row in standing if row["what"] == "erased"}
+
+    def include(self, commit: Commit, changes: Changes) -> bool:
+        """Adds a command's rows to the group's, and says whether its private text was left out."""
+        rows, erased = commit.changes.rows, False
+        self._held.update(row["handle"] for row in rows.get(LEGAL_HOLDS, {}).values())
+        self._erased.update(rows.get(TOMBSTONES, {}))
+        if commit.new_subject and (tombstone := self._erased.get(commit.new_subject[0])):
+            erased = commit.new_subject[1] <= tombstone["configured"]
+        changes.include(commit.changes, but=(VAULTS, TEXTS) if erased else ())
+        if commit.if_held and not (erased or self._held.isdisjoint(commit.handles)):
+            commit.if_held(changes)
+        return erased
 
 
 class LedgerRecorder(AggregateRecorder):
@@ -115,8 +145,9 @@ class LedgerRecorder(AggregateRecorder):
         tenants = list({event.tenant for commit in stored for event in commit.events})
         keys = [key for commit in stored for event in commit.events if (key := _idempotency_hash(event))]
         handles = [handle for commit in stored for handle in commit.handles]
-        standing = session.all(_STANDING, names, keys, handles, tenants)
-        held = {row["id"] for row in standing if row["what"] == "held"}
+        subjects = [commit.new_subject[0] for commit in stored if commit.new_subject]
+        standing = session.all(_STANDING, names, keys, handles, subjects, tenants)
+        private = _PrivateRules(standing)
         versions = {row["id"]: row["sequence"] for row in standing if row["what"] == "stream"}
         heads = {row["id"]: row for row in standing if row["what"] == "head"}
 
@@ -129,12 +160,9 @@ class LedgerRecorder(AggregateRecorder):
                 continue
             touched.update(wanted)
             versions.update((name, -1) for name in wanted if name not in commit.unchanged)
-            changes.include(commit.changes)
-            held.update(row["handle"] for row in commit.changes.rows.get(LEGAL_HOLDS, {}).values())
-            if commit.if_held and not held.isdisjoint(commit.handles):
-                commit.if_held(changes)
+            erased = private.include(commit, changes)
             nonce, pairs = os.urandom(6).hex(), zip(commit.events, stored[commit], strict=True)
-            receipts[commit] = Receipt([self._enter(*pair, heads, nonce, changes) for pair in pairs], changes)
+            receipts[commit] = Receipt([self._enter(*pair, heads, nonce, changes) for pair in pairs], changes, erased)
         changes.complete(session)
         session.write(changes)
         return receipts

@@ -4,7 +4,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from decision_ledger.store.tables import Changes, Row, Session, Table
 
 # SQLite's own wait backs off to 100 ms a try, which would lose to a busy process every time. Short waits are repeated.
 _BUSY_SECONDS = 0.02
+_SCRUB_TRIES = 10
 
 
 class _Pool(SQLiteConnectionPool):
@@ -110,6 +111,18 @@ class SQLiteDatabase(Database):
             if type(error) in (sqlite3.OperationalError, sqlite3.DatabaseError):
                 raise OperationalError(str(error)) from error
             raise
+
+    def scrub(self) -> None:
+        """`secure_delete` has cleared the pages. Their older copies are in the write-ahead log until it is emptied."""
+        with (
+            suppress(sqlite3.Error, OperationalError),
+            self._writers,
+            self.datastore.get_connection(commit=True) as connection,
+            connection.cursor() as cursor,
+        ):
+            for _ in range(_SCRUB_TRIES):  # a reader in the way makes a try fail
+                if not cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0]["busy"]:
+                    break
 
     def has_table(self, session: Session, name: str) -> bool:
         return bool(session.all("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?", name))

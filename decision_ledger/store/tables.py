@@ -1,7 +1,7 @@
 """Rows to write, gathered so that a commit sends each table's at once."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
@@ -72,9 +72,9 @@ class Changes:
         self.rows[table].pop(id, None)
         self.deleted[table].add(id)
 
-    def include(self, other: "Changes") -> None:
+    def include(self, other: "Changes", but: Collection[Table] = ()) -> None:
         for table, rows in other.rows.items():
-            for row in rows.values():
+            for row in rows.values() if table not in but else ():
                 self.put(table, row)
         for table, ids in other.deleted.items():
             for id in ids:

@@ -29,7 +29,7 @@ def imports_of(layer):
         ("evidence", set()),
         ("domain", {"failure"}),
         ("store", {"domain", "evidence", "failure"}),
-        ("projections", {"domain", "store", "failure"}),
+        ("projections", {"domain", "store", "evidence", "failure"}),
         ("engine", {"domain", "store", "projections", "models", "evidence", "config", "documents", "failure"}),
     ],
 )

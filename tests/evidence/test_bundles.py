@@ -132,6 +132,12 @@ def test_b16_each_kind_of_damage_is_named(api, history, verify):
         (forged(content, {}, format=2), "newer release"),
         (forged(content, {"extra.txt": b""}), "not part of it"),
         (zipped({name: each for name, each in files.items() if name != "proof.json"}), "no proof.json"),
+        (forged(content, {"decisions.csv": b"forged"}) + content, "belong to none of its files"),
+        (content + b"more", "after its end"),
+        (
+            with_lines("entries.jsonl", lambda lines: [line.replace(b'"main-1.0"', b"[[]]") for line in lines]),
+            "malformed",
+        ),
         (b"", "not a zip"),
         (content[: len(content) // 2], "cut short"),
     ]:

@@ -29,11 +29,13 @@ def test_an_auditor_takes_evidence_away_and_checks_it_with_no_ledger(installatio
     server = installation.serve()
     api, bundle, kept, receipt = server.api, tmp_path / "q1.zip", tmp_path / "kept.txt", tmp_path / "receipt.json"
     api.publish(one_decision())
-    kept.write_text(installation.command("checkpoint").stdout, encoding="utf-8")
+    kept.write_text(installation.command("checkpoint").stdout.strip(), encoding="utf-16", newline="\r\n")
     run, key = api.start(), api.vkey
     receipt.write_text(json.dumps(api.get(f"/decisions/{run['decisions'][0]['id']}/receipt")))
     installation.command("export", "--format", "bundle", "-o", bundle, "--workflow", "flow", "--since-checkpoint", kept)
-    installation.command("export", "--format", "bundle", "-o", tmp_path / "none.zip", "--outcome", "dismiss")
+    installation.command(
+        "export", "--format", "bundle", "-o", tmp_path / "none.zip", "--outcome", "dismiss", "--until", "2999-01-01"
+    )
     installation.command("export", "--format", "bundle", "-o", tmp_path / "no.zip", "--subject", "x", code=1)
     assert sorted(path.name for path in tmp_path.glob("*.zip*")) == ["none.zip", "q1.zip"]
     server.stop()
@@ -43,9 +45,8 @@ def test_an_auditor_takes_evidence_away_and_checks_it_with_no_ledger(installatio
     assert all(
         text in said for text in ("holds 1 decisions", "Entries  1 to 9", 'workflow = "flow"', "checkpoint at 4")
     )
-    assert (
-        "holds 0 decisions" in installation.command("verify", tmp_path / "none.zip", "--key", key, **elsewhere).stdout
-    )
+    none = installation.command("verify", tmp_path / "none.zip", "--key", key, **elsewhere)
+    assert ("holds 0 decisions" in none.stdout, "ends before `until`" in none.stderr) == (True, True)
     assert "decision.finalized" in installation.command("verify", receipt, "--key", key, **elsewhere).stdout
     bundle.write_bytes(bundle.read_bytes()[:-40])
     [line] = installation.command("verify", bundle, "--key", key, code=1, **elsewhere).stderr.splitlines()
@@ -110,15 +111,26 @@ def change_entry(service, sequence):
     return row["state"], changed
 
 
-def change_entry_and_its_leaf(service):
-    before, after = map(merkle.leaf_hash, change_entry(service, 270))
-    [tile] = service.rows("SELECT hashes FROM tiles WHERE id = 'acme/0/1'")
-    service.execute("UPDATE tiles SET hashes = ? WHERE id = 'acme/0/1'", tile["hashes"].replace(before, after))
+def change_entry_and_its_leaf(service, sequence):
+    before, after = map(merkle.leaf_hash, change_entry(service, sequence))
+    for tile in service.rows("SELECT * FROM tiles"):
+        service.execute("UPDATE tiles SET hashes = ? WHERE id = ?", tile["hashes"].replace(before, after), tile["id"])
+
+
+def replace_as_text(service):
+    """On SQLite this also changes every entry's type from blob to text."""
+    text = (
+        "replace(state, ?, ?)"
+        if service.database.dialect == "sqlite"
+        else "convert_to(replace(convert_from(state, 'UTF8'), ?, ?), 'UTF8')"
+    )
+    service.execute(f"UPDATE events SET state = {text}", '"pick":"refund"', '"pick":"dismiss"')
 
 
 def rewrite_with_no_checkpoint(service):
     change_entry(service, 3)
     service.execute("DELETE FROM checkpoints")
+    service.execute("DELETE FROM tiles")
 
 
 SWAP = [
@@ -143,17 +155,22 @@ SWAP = [
             "Entry 20 of tenant 'acme' does not match its columns",
         ),
         (["UPDATE heads SET sequence = 283"], "The head of tenant 'acme' is at 283"),
-        (change_entry_and_its_leaf, "Entries 1 to 284 of tenant 'acme' are not those in the stored checkpoint"),
+        (["UPDATE heads SET time = time + 1"], "does not have its last entry's time"),
+        (replace_as_text, "Entry 6 of tenant 'acme' is not the one that was signed"),
+        (lambda service: change_entry_and_its_leaf(service, 270), "does not match its checkpoint"),
+        (lambda service: change_entry_and_its_leaf(service, 20), "was changed over entries 1 to 256"),
+        (["DELETE FROM checkpoints"], "checkpoint of tenant 'acme' was removed"),
+        (["UPDATE checkpoints SET size = 0"], "does not match its checkpoint"),
         (rewrite_with_no_checkpoint, "Entries 1 to 4 of tenant 'acme' are not those in the given checkpoint"),
         (
             ["UPDATE tiles SET hashes = (SELECT hashes FROM tiles WHERE id = 'acme/0/1') WHERE id = 'acme/1/0'"],
-            "tree of tenant 'acme' is wrong",
+            "does not match its checkpoint",
         ),
         (["UPDATE decisions SET outcome = 'dismiss' WHERE sequence = 6"], "in decisions does not follow from entry 6"),
         (["DELETE FROM runs WHERE sequence = 5"], "in runs does not follow from entry 5"),
         (["INSERT INTO api_keys (id, tenant, sequence) VALUES ('invented', 'acme', 999)"], "api_keys has a row at 999"),
     ],
-    ids=range(12),
+    ids=range(17),
 )
 def test_each_kind_of_tampering_with_the_database_is_named(service, api, damage, message):
     api.publish(one_decision())
@@ -163,10 +180,46 @@ def test_each_kind_of_tampering_with_the_database_is_named(service, api, damage,
     api.checkpoint()
 
     def check():
-        return integrity.check_tenant(service.database, key.name.split("/")[1], "acme", [key.public_key], kept)
+        return integrity.check_tenant(service.database, service.trust(), "acme", kept)
 
     assert check() == integrity.Sound("acme", 284, 284)
     service.lift_guards()
     damage(service) if callable(damage) else [service.execute(each) for each in damage]
     with pytest.raises(DamagedLog, match=message):
         check()
+
+
+@pytest.mark.parametrize("cover", ["leaf", "UPDATE checkpoints SET size = 0", "DELETE FROM checkpoints"])
+def test_covering_a_change_does_not_get_it_through_a_rebuild(service, api, cover):
+    api.publish(one_decision())
+    api.start_many(["x"] * 70)
+    api.checkpoint()
+    live = service.projections()
+    service.lift_guards()
+    if cover == "leaf":
+        change_entry_and_its_leaf(service, 6)
+    else:
+        change_entry(service, 6)
+        service.execute(cover)
+    with pytest.raises(DamagedLog):
+        service.rebuild()
+    assert service.projections() == live
+
+
+@pytest.mark.parametrize("damage", ["DELETE FROM legal_holds", "UPDATE legal_holds SET handle = 'elsewhere'"])
+def test_a_legal_hold_that_was_lifted_with_sql_is_named(service, api, damage):
+    api.publish(one_decision())
+    hold = api.post("/legal-holds", {"run_id": api.start()["id"]})["id"]
+    api.call("DELETE", f"/legal-holds/{api.post('/legal-holds', {'subject': 'x'})['id']}")
+    assert integrity.check_tenant(service.database, service.trust(), "acme").signed == 0
+    service.execute(damage)
+    with pytest.raises(DamagedLog, match=hold):
+        integrity.check_tenant(service.database, service.trust(), "acme")
+
+
+def test_a_log_with_no_checkpoint_is_not_called_verified(installation):
+    installation.serve().stop()
+    installation.command("keys", "create", "--tenant", "later", "--role", "admin", "--name", "x")
+    assert [each["signed"] for each in installation.json_lines("verify", "--database")] == [2, 2]
+    sql(installation, "DELETE FROM tiles", "DELETE FROM checkpoints")
+    assert "has no checkpoint" in installation.command("verify", "--database", code=1).stderr

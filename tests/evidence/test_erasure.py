@@ -1,4 +1,5 @@
 import asyncio
+import subprocess
 from base64 import b64decode
 
 import pytest
@@ -7,7 +8,7 @@ from decision_ledger.domain.errors import Refused
 from decision_ledger.engine.erasure import Target
 from decision_ledger.evidence import merkle
 from decision_ledger.evidence.notes import Checkpoint, VerifierKey
-from tests.support.api import eventually
+from tests.support.api import at_once, eventually
 from tests.support.provider import says
 from tests.support.workflows import one_decision, then_tasks
 
@@ -120,13 +121,13 @@ def test_a_legal_hold_suspends_expiry_for_later_runs_too_until_the_last_is_relea
     waiting, unheld = api.start(INPUT, subject="customer"), api.start(subject="another")
     holds = [api.post("/legal-holds", {"subject": "customer"})["id"] for _ in range(2)]
     api.answer(waiting, "approve")
-    at_once = api.start(subject="customer")
+    brief = api.start(subject="customer")
     service.wait(days=31)
     service.rebuild()
 
     for hold in holds:
         sweep(service)
-        assert [api.get(path(run, "/input"))["input"] for run in (waiting, at_once)] == [INPUT, {"text": "hello"}]
+        assert [api.get(path(run, "/input"))["input"] for run in (waiting, brief)] == [INPUT, {"text": "hello"}]
         api.get(path(waiting, "/rationale"))
         api.get(path(unheld, "/rationale"), 410)
         api.call("DELETE", f"/legal-holds/{hold}")
@@ -161,3 +162,45 @@ def test_a_target_is_exactly_one_thing(api):
     for body in ({}, {"subject": "a", "run_id": "b"}, {"subject": ""}, {"subjet": "a"}):
         api.post("/erasures", body, 422)
     api.post("/erasures", {"run_id": "nonesuch"}, 404)
+
+
+def test_a_request_under_way_keeps_its_decision_but_none_of_its_text(service, api, hosted):
+    api.publish(then_tasks())
+    api.publish(one_decision(), "ends")
+    question = {"model": "main", "state": MARK, "questions": {"q": {"type": "choice", "criteria": {MARK: None}}}}
+
+    def erase():
+        eventually(lambda: len(hosted.requests) == 3)
+        api.post("/erasures", {"subject": MARK})
+        hosted.flowing.set()
+
+    hosted.flowing.clear()
+    waiting, ended, *_ = at_once(
+        lambda: api.start(subject=MARK),
+        lambda: api.start(workflow="ends", subject=MARK),
+        lambda: api.post("/systemone", question, headers={"Ledger-Subject": MARK}),
+        erase,
+    )
+    assert (waiting["status"], ended["status"], len(api.all("/decisions"))) == ("cancelled", "succeeded", 3)
+    assert (api.all("/decisions", subject=MARK), service.rows("SELECT id FROM texts")) == ([], [])
+
+    later = api.start(subject=MARK)
+    assert [run["id"] for run in api.all("/runs", subject=MARK)] == [later["id"]]
+    service.wait(hours=2)
+    sweep(service)
+    assert service.rows("SELECT id FROM tombstones") == []
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_on_sqlite_the_salt_leaves_the_files_too(config, service, api):
+    api.publish(one_decision())
+    run = api.start()
+    [vault] = service.rows("SELECT sealed FROM vaults WHERE id = ?", run["id"].removeprefix("run_"))
+
+    def is_on_disk():
+        # Read by another process: closing a file that this one has open would drop SQLite's locks on it.
+        return vault["sealed"] in subprocess.run(["cat", *config.home.iterdir()], capture_output=True).stdout
+
+    assert is_on_disk()
+    api.post("/erasures", {"run_id": run["id"]})
+    assert not is_on_disk()

@@ -19,6 +19,7 @@ NOTES = [
     " =1",
     "\uff1d1",
     '=1+2";=1+2',
+    "ok;=1+1;x\n=2+2;",
 ]
 
 
@@ -41,7 +42,9 @@ def test_b10_text_stays_text_in_csv_and_is_exact_in_the_other_formats(api):
     assert len(rows) == len(NOTES)
     assert all(None not in row and None not in row.values() for row in rows)
     assert not [cell for row in rows for cell in row.values() if cell.lstrip(" ").startswith(tuple("=+-@\t\r\n\uff1d"))]
-    assert [row["note"].removeprefix("'") for row in rows] == NOTES
+    assert [row["note"].replace("'", "") for row in rows] == NOTES
+    on_semicolons = csv.reader(io.StringIO(api.export("csv").decode("utf-8-sig"), newline=""), delimiter=";")
+    assert not [cell for row in on_semicolons for cell in row if cell.lstrip(' "').startswith(tuple("=+-@"))]
     assert [row["note"] for row in rows[:3]] == NOTES[:3]
     assert (rows[0]["outcome"], rows[0]["actor_name"], rows[0]["confidence"], rows[0]["final"]) == (
         "'=cmd()",

@@ -109,6 +109,8 @@ def test_a_receipt_proves_a_decisions_entries_and_no_others(api):
         (forged, "not in the log"),
         (json.dumps(receipt | {"decision_id": "another"}), "not all about"),
         (json.dumps(receipt | {"entries": []}), "not all about"),
+        (json.dumps(receipt | {"entries": receipt["entries"][1:]}), "start with the decision"),
+        (json.dumps(receipt | {"outcome": "refund"}), "malformed"),
         ("{", "malformed"),
     ]:
         with pytest.raises(NotVerified, match=cause):
@@ -142,9 +144,18 @@ def test_processes_that_sign_at_once_sign_one_history(config, service, api):
         (["DELETE FROM events WHERE sequence = 8", "UPDATE heads SET sequence = 7"], True),
         (["UPDATE checkpoints SET note = replace(note, '\n8\n', '\n4\n')"], True),
         (["UPDATE signing_keys SET public_key = '00' || substr(public_key, 5) || '00'"], True),
+        (["DELETE FROM checkpoints"], True),
         (["DELETE FROM checkpoints", "DELETE FROM tiles"], False),
     ],
-    ids=["short tile", "other tile", "cut log", "edited checkpoint", "other key", "tree removed while running"],
+    ids=[
+        "short tile",
+        "other tile",
+        "cut log",
+        "edited checkpoint",
+        "other key",
+        "no checkpoint",
+        "tree removed while running",
+    ],
 )
 def test_it_signs_nothing_that_could_contradict_a_checkpoint_that_it_holds(config, service, api, damage, restarted):
     api.publish(one_decision())

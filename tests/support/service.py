@@ -58,8 +58,11 @@ class Service:
     def projections(self):
         return projections(self.database)
 
+    def trust(self):
+        return self.database.read(self.ledger.notary.trust)
+
     def rebuild(self, stretch=7):
-        return sum(rebuild(self.database, stretch))
+        return sum(rebuild(self.database, self.trust(), stretch))
 
 
 def projections(database):

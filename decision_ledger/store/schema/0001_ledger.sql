@@ -109,6 +109,13 @@ CREATE TABLE legal_holds (
 
 CREATE INDEX legal_holds_by_handle ON legal_holds (handle);
 
+-- Subjects erased within the hour, by hash, so that a request which began earlier does not store them again.
+CREATE TABLE tombstones (
+    id $name PRIMARY KEY,
+    configured bigint NOT NULL,
+    erased_at bigint NOT NULL
+) $clustered;
+
 -- Operational state.
 
 CREATE TABLE leases (
