@@ -16,7 +16,7 @@ from decision_ledger.projections.paging import View
 Pages = Iterable[list[View]]
 
 _WITH_PRIVATE_TEXT = {**COLUMNS, **dict.fromkeys(("actor_name", "note", "review_note", "question_name"), str)}
-_ROW_GROUP = 10_000
+_ROW_GROUP = 5000
 
 
 def flat(decision: View, columns: Iterable[str]) -> list[Any]:
