@@ -11,8 +11,8 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from decision_ledger.evidence import verify_bundle
 from decision_ledger.domain.events import EVENT_TYPES
+from decision_ledger.evidence import verify_bundle
 from decision_ledger.store import migrations
 from tests.ledgers.write import SECRET_KEY
 from tests.support.api import Api
