@@ -94,6 +94,13 @@ def machine(service, seen):
         def begin(self, first, second):
             self.api, self.runs, self.leases, self.now = service.admin(f"t{next(tenants)}"), {}, [], 0
             self.api.publish(WORKFLOW)
+            # Every example begins with runs at a leased task, at a ready one and in a hold, which are slow to reach.
+            self.start(("refund", 0.9), second)
+            self.pass_time(HOLD)
+            self.claim()
+            self.start(("refund", 0.9), first)
+            self.pass_time(HOLD)
+            self.start(("dismiss", 0.9), second)
             self.start(first, second)
 
         def some_run(self, pick):
