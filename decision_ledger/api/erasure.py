@@ -1,6 +1,7 @@
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Query, Response
+from pydantic import BaseModel
 
 from decision_ledger.api.problems import reply
 from decision_ledger.api.queries import Filter, PageQuery
@@ -14,10 +15,19 @@ from decision_ledger.store.tables import Session
 routes = router("Erasure")
 
 
-class HoldQuery(PageQuery):
+class TargetQuery(BaseModel):
     subject: Filter = None
     run_id: Filter = None
     decision_id: Filter = None
+    key_id: Filter = None
+
+    @property
+    def given(self) -> dict[str, str]:
+        return self.model_dump(include=set(TargetQuery.model_fields), exclude_none=True)
+
+
+class HoldQuery(PageQuery, TargetQuery):
+    pass
 
 
 @routes.post("/erasures", response_model=records.Erased)
@@ -36,8 +46,7 @@ async def place_legal_hold(call: Call, body: Target) -> Response:
 @allow("auditor")
 async def list_legal_holds(call: Call, query: Annotated[HoldQuery, Query()]) -> Response:
     """Those that stand, oldest first; or only those placed on one target."""
-    given: dict[str, Any] = {name: value for name, value in query.filters().items() if value}
-    handle = await call.ledger.erasure.handle_of(call.caller, Target.read(given)) if given else None
+    handle = await call.ledger.erasure.handle_of(call.caller, Target.read(query.given)) if query.given else None
 
     def page(session: Session) -> View:
         found = legal_holds.page(session, call.tenant, query.window, handle)
@@ -50,9 +59,12 @@ async def list_legal_holds(call: Call, query: Annotated[HoldQuery, Query()]) -> 
 
 
 @routes.delete("/legal-holds", response_model=records.Released)
-async def release_legal_holds(call: Call, body: Target) -> Response:
-    """Releases every hold that was placed on exactly this target."""
-    return reply(await call.ledger.erasure.release(call.caller, body))
+async def release_legal_holds(
+    call: Call, query: Annotated[TargetQuery, Query()], body: Target | None = None
+) -> Response:
+    """Releases every hold that was placed on exactly this target. It can be in the body or the query."""
+    target = Target.read(query.given | (body.model_dump(exclude_none=True) if body else {}))
+    return reply(await call.ledger.erasure.release(call.caller, target))
 
 
 @routes.delete("/legal-holds/{id}", response_model=records.Released)

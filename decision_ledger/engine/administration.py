@@ -20,7 +20,7 @@ from decision_ledger.domain.words import Role
 from decision_ledger.domain.workflow import Workflow
 from decision_ledger.engine.context import Context, new_id, until_it_wins
 from decision_ledger.engine.directory import Caller
-from decision_ledger.store.recorder import Commit
+from decision_ledger.store.commits import Commit
 
 FIRST_TENANT = "default"
 LONGEST_KEY_NAME = 200

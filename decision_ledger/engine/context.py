@@ -18,10 +18,10 @@ from decision_ledger.documents import check_value
 from decision_ledger.domain.errors import Refused
 from decision_ledger.domain.times import rfc3339
 from decision_ledger.store.canonical import canonical
+from decision_ledger.store.commits import Conflict
 from decision_ledger.store.database import StoreUnavailable
 from decision_ledger.store.keyring import Keyring
 from decision_ledger.store.private import PrivateStore
-from decision_ledger.store.recorder import Conflict
 from decision_ledger.store.store import Store
 
 log = logging.getLogger("decision_ledger")

@@ -24,8 +24,8 @@ from decision_ledger.engine.starting import LONGEST_SUBJECT
 from decision_ledger.projections import decisions, run_trace
 from decision_ledger.projections.paging import View
 from decision_ledger.store import private
+from decision_ledger.store.commits import Commit
 from decision_ledger.store.private import LEGAL_HOLDS, TEXTS, TOMBSTONES, VAULTS
-from decision_ledger.store.recorder import Commit
 from decision_ledger.store.tables import Session
 
 _CANCELS_AT_ONCE = 100
@@ -81,10 +81,8 @@ class Erasure:
             found_now, counts = await self._store.read(lambda s: (_find(s, handle), _counts(s, found.vaults)))
             counts |= {"texts": len(found_now.texts), "cancelled": cancelled}
             (act := self._act(caller)).record(stream, ev.ErasureCompleted, **target.told, **counts)
-            expected, configured = (
-                _Found(found.vaults, found_now.texts, False),
-                await self._store.configured(caller.tenant),
-            )
+            expected = _Found(found.vaults, found_now.texts, is_held=False)
+            configured = await self._store.configured(caller.tenant)
 
             def nothing_was_added(session: Session) -> bool:
                 heads = session.all("SELECT configured FROM heads WHERE id = ?", caller.tenant)
@@ -171,10 +169,8 @@ def _holds_of(caller: Caller) -> dict[str, int]:
 
 def _find(session: Session, handle: str) -> _Found:
     rows = session.all("SELECT id, subject_hash FROM vaults WHERE id = ? OR subject_hash = ?", handle, handle)
-    vaults, handles = (
-        sorted(row["id"] for row in rows),
-        {handle, *(value for row in rows for value in row.values() if value)},
-    )
+    vaults = sorted(row["id"] for row in rows)
+    handles = {handle, *(value for row in rows for value in row.values() if value)}
     return _Found(vaults, private.texts_in(session, vaults), private.is_held(session, list(handles)))
 
 

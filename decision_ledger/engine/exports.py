@@ -19,7 +19,7 @@ from decision_ledger.engine.revealing import with_latest_notes, with_names, with
 from decision_ledger.evidence.sheets import drawn
 from decision_ledger.projections import decisions, history
 from decision_ledger.projections.paging import View, Window
-from decision_ledger.store.recorder import Commit
+from decision_ledger.store.commits import Commit
 from decision_ledger.store.tables import Row, Session
 
 Format = Literal["csv", "jsonl", "parquet", "bundle"]

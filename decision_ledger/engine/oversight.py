@@ -19,8 +19,8 @@ from decision_ledger.engine.directory import Caller
 from decision_ledger.engine.runs import OpenCase, Runs
 from decision_ledger.projections.decisions import note_name
 from decision_ledger.projections.paging import View
+from decision_ledger.store.commits import Commit
 from decision_ledger.store.private import Vault
-from decision_ledger.store.recorder import Commit
 from decision_ledger.store.tables import Changes
 
 _RECORDED_REFUSALS = ("bad_state", "invalid_outcome", "override_disabled", "precondition_failed")

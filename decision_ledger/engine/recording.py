@@ -17,7 +17,7 @@ from decision_ledger.engine.directory import Caller
 from decision_ledger.models import Answer, Check, CheckAnswer, Choice, ChoiceAnswer, Question, Score, ScoreAnswer
 from decision_ledger.models.registry import Registry
 from decision_ledger.store.asks import Reservation
-from decision_ledger.store.recorder import Commit
+from decision_ledger.store.commits import Commit
 
 # A call's tokens and cost go on its first question alone, so that they can be added up.
 _PER_CALL = ("usage", "cost")

@@ -27,9 +27,9 @@ from decision_ledger.engine.texts import LiveTexts
 from decision_ledger.store import leases
 from decision_ledger.store.application import LedgerApplication
 from decision_ledger.store.asks import ASKS
+from decision_ledger.store.commits import Commit, Conflict, Receipt
 from decision_ledger.store.database import StoreUnavailable
 from decision_ledger.store.private import Vault
-from decision_ledger.store.recorder import Commit, Conflict, Receipt
 from decision_ledger.store.tables import Session
 
 T = TypeVar("T")

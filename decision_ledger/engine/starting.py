@@ -23,9 +23,9 @@ from decision_ledger.engine.runs import OpenCase, Runs
 from decision_ledger.engine.texts import INPUT, LiveTexts
 from decision_ledger.projections import run_trace
 from decision_ledger.projections.paging import View
+from decision_ledger.store.commits import Commit
 from decision_ledger.store.database import StoreUnavailable
 from decision_ledger.store.private import Vault
-from decision_ledger.store.recorder import Commit
 
 LONGEST_KEY = 255
 LONGEST_SUBJECT = 1000

@@ -10,8 +10,8 @@ from jsonpointer import EndOfList, resolve_pointer
 
 from decision_ledger.domain.run import Run
 from decision_ledger.domain.words import Retention
+from decision_ledger.store.commits import Commit
 from decision_ledger.store.private import Vault
-from decision_ledger.store.recorder import Commit
 from decision_ledger.store.tables import Changes, Session
 
 INPUT = "input"

@@ -7,9 +7,10 @@ from eventsourcing.application import AggregateNotFoundError, Application
 from eventsourcing.utils import Environment, EnvType
 
 from decision_ledger.domain.aggregate import Aggregate
+from decision_ledger.store.commits import Commit, Conflict, Receipt
 from decision_ledger.store.database import StoreUnavailable
 from decision_ledger.store.entries import EntryMapper
-from decision_ledger.store.recorder import Commit, Conflict, LedgerRecorder, Receipt
+from decision_ledger.store.recorder import LedgerRecorder
 
 A = TypeVar("A", bound=Aggregate)
 

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from decision_ledger.domain.run import Run
 from decision_ledger.domain.times import from_micros, to_micros
-from decision_ledger.store.recorder import Commit
+from decision_ledger.store.commits import Commit
 from decision_ledger.store.tables import Session, Table, one
 
 LEASES = Table("leases", {"id": "text", "version": "bigint", "expires_at": "bigint"})

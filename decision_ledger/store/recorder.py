@@ -1,18 +1,17 @@
 """Appends a group of commands to the log in one transaction."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any, Protocol
 
-from eventsourcing.persistence import AggregateRecorder, RecordConflictError, StoredEvent
+from eventsourcing.persistence import AggregateRecorder, StoredEvent
 
-from decision_ledger.domain.events import ConfigurationEvent, Event, RunStarted
+from decision_ledger.domain.events import ConfigurationEvent, Event
 from decision_ledger.domain.times import from_micros, rfc3339, to_micros
+from decision_ledger.store.commits import Commit, PrivateRules, Receipt, idempotency_hash_of
 from decision_ledger.store.database import Database
 from decision_ledger.store.entries import Entry, sealed, source_of
-from decision_ledger.store.private import LEGAL_HOLDS, TEXTS, TOMBSTONES, VAULTS
 from decision_ledger.store.tables import Changes, Row, Session, Table
 
 LOG = Table(
@@ -45,75 +44,10 @@ _STANDING = """
 """
 
 
-class Conflict(RecordConflictError):
-    """Another command got there first. Nothing of this one was written."""
-
-
-@dataclass(slots=True, eq=False)
-class Commit:
-    """What one command writes, all or nothing."""
-
-    events: Sequence[Event]
-    changes: Changes = field(default_factory=Changes)
-    """Private text and operational rows."""
-    unchanged: dict[str, int] = field(default_factory=dict)
-    """Streams that it does not append to, but that must still be at these versions."""
-    condition: Callable[[Session], bool] | None = None
-    """Checked under the write lock."""
-    handles: Sequence[str] = ()
-    if_held: Callable[[Changes], None] | None = None
-    """Called under the write lock if a legal hold is on one of `handles`, to keep text that would otherwise go."""
-    new_subject: tuple[str, int] | None = None
-
-    def unless_erased_since(self, configured: int, subject_hash: str | None) -> None:
-        """Leaves out the new vault and its texts if the subject was erased after the request saw that configuration."""
-        if subject_hash:
-            self.new_subject = subject_hash, configured
-            self.unchanged[subject_hash] = 0  # so that an erasure later in this group looks again
-
-    def expected_versions(self) -> dict[str, int]:
-        """An idempotency key is claimed like a stream that must not exist yet."""
-        expected = dict(self.unchanged)
-        for event in self.events:
-            expected.setdefault(event.originator_id, event.originator_version - 1)
-            if key := _idempotency_hash(event):
-                expected[key] = 0
-        return expected
-
-
-@dataclass(frozen=True, slots=True)
-class Receipt:
-    entries: list[Entry]
-    written: Changes
-    """Every row of the transaction, other commands' included."""
-    erased: bool = False
-    """Whether its private text was left out."""
-
-
 class Projections(Protocol):
     def audit_columns(self, event: Event) -> Row: ...
 
     def project(self, entry: Entry, changes: Changes) -> None: ...
-
-
-class _PrivateRules:
-    """Legal holds and fresh erasures, as they stand under the lock and change through the group."""
-
-    def __init__(self, standing: list[Row]) -> None:
-        self._held = {row["id"] for row in standing if row["what"] == "held"}
-        self._erased = {row["id"]: row for row in standing if row["what"] == "erased"}
-
-    def include(self, commit: Commit, changes: Changes) -> bool:
-        """Adds a command's rows to the group's, and says whether its private text was left out."""
-        rows, erased = commit.changes.rows, False
-        self._held.update(row["handle"] for row in rows.get(LEGAL_HOLDS, {}).values())
-        self._erased.update(rows.get(TOMBSTONES, {}))
-        if commit.new_subject and (tombstone := self._erased.get(commit.new_subject[0])):
-            erased = commit.new_subject[1] <= tombstone["configured"]
-        changes.include(commit.changes, but=(VAULTS, TEXTS) if erased else ())
-        if commit.if_held and not (erased or self._held.isdisjoint(commit.handles)):
-            commit.if_held(changes)
-        return erased
 
 
 class LedgerRecorder(AggregateRecorder):
@@ -143,11 +77,11 @@ class LedgerRecorder(AggregateRecorder):
         expected = {commit: commit.expected_versions() for commit in stored}
         names = list({name for versions in expected.values() for name in versions})
         tenants = list({event.tenant for commit in stored for event in commit.events})
-        keys = [key for commit in stored for event in commit.events if (key := _idempotency_hash(event))]
+        keys = [key for commit in stored for event in commit.events if (key := idempotency_hash_of(event))]
         handles = [handle for commit in stored for handle in commit.handles]
         subjects = [commit.new_subject[0] for commit in stored if commit.new_subject]
         standing = session.all(_STANDING, names, keys, handles, subjects, tenants)
-        private = _PrivateRules(standing)
+        private = PrivateRules(standing)
         versions = {row["id"]: row["sequence"] for row in standing if row["what"] == "stream"}
         heads = {row["id"]: row for row in standing if row["what"] == "head"}
 
@@ -194,12 +128,8 @@ def columns_of(event: Event, sequence: int, time: int) -> Row:
         "tenant": event.tenant,
         "sequence": sequence,
         "time": time,
-        "idempotency_hash": _idempotency_hash(event),
+        "idempotency_hash": idempotency_hash_of(event),
     }
-
-
-def _idempotency_hash(event: Event) -> str | None:
-    return event.idempotency_hash if type(event) is RunStarted else None
 
 
 def _landed(session: Session, receipts: Iterable[Receipt]) -> bool:

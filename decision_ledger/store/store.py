@@ -11,9 +11,9 @@ import orjson
 from decision_ledger.store import asks
 from decision_ledger.store.application import LedgerApplication
 from decision_ledger.store.batching import Batcher
+from decision_ledger.store.commits import Commit, Receipt
 from decision_ledger.store.database import Database, StoreUnavailable
 from decision_ledger.store.private import TEXTS
-from decision_ledger.store.recorder import Commit, Receipt
 from decision_ledger.store.tables import Session
 
 T = TypeVar("T")

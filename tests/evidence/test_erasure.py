@@ -204,3 +204,9 @@ def test_on_sqlite_the_salt_leaves_the_files_too(config, service, api):
     assert is_on_disk()
     api.post("/erasures", {"run_id": run["id"]})
     assert not is_on_disk()
+
+
+def test_holds_can_be_released_by_a_query_too(api):
+    api.post("/legal-holds", {"subject": "customer"})
+    api.call("DELETE", "/legal-holds", status=422)
+    assert [api.call("DELETE", "/legal-holds?subject=customer")["released"] for _ in range(2)] == [1, 0]

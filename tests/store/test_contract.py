@@ -14,9 +14,9 @@ from decision_ledger.config import BadConfig
 from decision_ledger.domain.aggregate import Act
 from decision_ledger.domain.tenant import Tenant
 from decision_ledger.store import migrations
+from decision_ledger.store.commits import Commit, Conflict, Receipt
 from decision_ledger.store.leases import LEASES
 from decision_ledger.store.migrations import WrongLedger
-from decision_ledger.store.recorder import Commit, Conflict, Receipt
 from decision_ledger.wiring import open_database, open_ledger
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
