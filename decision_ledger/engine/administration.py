@@ -53,7 +53,7 @@ class Administration:
 
         async def create() -> NewKey:
             is_new = await self._store.configured(tenant) is None
-            return await self._add_key(Act(self._context.now(), actor), tenant, role, name, queues, new_tenant=is_new)
+            return await self._add_key(self._context.act(actor), tenant, role, name, queues, new_tenant=is_new)
 
         return await until_it_wins(create)
 
@@ -64,7 +64,7 @@ class Administration:
             if await self._store.read(lambda session: session.all("SELECT id FROM heads LIMIT 1")):
                 return None
             return await self._add_key(
-                Act(self._context.now(), OPERATOR), FIRST_TENANT, "admin", "first admin", None, new_tenant=True
+                self._context.act(OPERATOR), FIRST_TENANT, "admin", "first admin", None, new_tenant=True
             )
 
         return await until_it_wins(create)
@@ -87,7 +87,7 @@ class Administration:
             key = await self._store.load(lambda app: app.find(Key, ids.checked("key", id), tenant))
             if key is None:
                 raise not_found("key")
-            key.revoke(act := Act(self._context.now(), actor))
+            key.revoke(act := self._context.act(actor))
             await self._save(act)
 
         await until_it_wins(revoke)
@@ -95,7 +95,7 @@ class Administration:
     async def change_settings(self, caller: Caller, wanted: Mapping[str, Any]) -> Settings:
         async def change() -> Settings:
             tenant = await self._tenant(caller)
-            tenant.change_settings(act := self._act(caller), wanted)
+            tenant.change_settings(act := self._context.act(caller.actor), wanted)
             await self._save(act)
             return tenant.settings
 
@@ -112,7 +112,7 @@ class Administration:
             workflow = await self._store.load(lambda app: app.find(Workflow, stream))
             workflow = workflow or Workflow.blank(stream, caller.tenant)
             _check_revision(workflow, seen_revisions)
-            workflow.save(act := self._act(caller), document)
+            workflow.save(act := self._context.act(caller.actor), document)
             await self._save(act)
 
         await until_it_wins(save)
@@ -126,14 +126,11 @@ class Administration:
                 raise not_found("workflow")
             _check_revision(workflow, seen_revisions)
             tenant = await self._tenant(caller)
-            warnings = workflow.publish(act := self._act(caller), tenant.settings, self._adapters)
+            warnings = workflow.publish(act := self._context.act(caller.actor), tenant.settings, self._adapters)
             await self._store.commit(Commit(act.events, unchanged={tenant.id: tenant.version}))
             return Published(len(workflow.versions), warnings)
 
         return await until_it_wins(publish)
-
-    def _act(self, caller: Caller) -> Act:
-        return Act(self._context.now(), caller.actor)
 
     async def _tenant(self, caller: Caller) -> Tenant:
         tenant = await self._store.load(lambda app: app.find(Tenant, ids.tenant_stream(caller.tenant)))

@@ -15,8 +15,10 @@ import orjson
 
 from decision_ledger.config import EngineOptions, Limits
 from decision_ledger.documents import check_value
+from decision_ledger.domain.aggregate import Act
 from decision_ledger.domain.errors import Refused
 from decision_ledger.domain.times import rfc3339
+from decision_ledger.domain.values import Actor
 from decision_ledger.store.canonical import canonical
 from decision_ledger.store.commits import Conflict
 from decision_ledger.store.database import StoreUnavailable
@@ -71,6 +73,9 @@ class Context:
     limits: Limits
     options: EngineOptions
     _tasks: set[asyncio.Task[Any]] = field(default_factory=set)
+
+    def act(self, actor: Actor | None = None) -> Act:
+        return Act(self.now(), actor)
 
     def today(self) -> str:
         """The day that the cap counts in, which begins at midnight UTC."""

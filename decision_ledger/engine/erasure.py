@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from decision_ledger.domain import events as ev
 from decision_ledger.domain import ids
-from decision_ledger.domain.aggregate import Act, Remark
+from decision_ledger.domain.aggregate import Remark
 from decision_ledger.domain.decision import Decision
 from decision_ledger.domain.errors import Refused, invalid, not_found
 from decision_ledger.domain.key import Key
@@ -72,7 +72,9 @@ class Erasure:
             found = await self._store.read(partial(_find, handle=handle))
             stream = Remark.blank(new_id("erasure"), caller.tenant)
             if found.is_held:
-                (act := self._act(caller)).record(stream, ev.ErasureRefused, **target.told, code="legal_hold")
+                (act := self._context.act(caller.actor)).record(
+                    stream, ev.ErasureRefused, **target.told, code="legal_hold"
+                )
                 await self._store.commit(Commit(act.events))
                 raise Refused(
                     "legal_hold", "A legal hold covers some of this, so nothing was erased.", cancelled=cancelled
@@ -80,7 +82,7 @@ class Erasure:
             cancelled += await self._cancel_live(caller, found.vaults)
             found_now, counts = await self._store.read(lambda s: (_find(s, handle), _counts(s, found.vaults)))
             counts |= {"texts": len(found_now.texts), "cancelled": cancelled}
-            (act := self._act(caller)).record(stream, ev.ErasureCompleted, **target.told, **counts)
+            (act := self._context.act(caller.actor)).record(stream, ev.ErasureCompleted, **target.told, **counts)
             expected = _Found(found.vaults, found_now.texts, is_held=False)
             configured = await self._store.configured(caller.tenant)
 
@@ -103,7 +105,7 @@ class Erasure:
 
     async def hold(self, caller: Caller, target: Target) -> View:
         """A hold on a subject covers that subject's later runs too."""
-        handle, act = await self.handle_of(caller, target), self._act(caller)
+        handle, act = await self.handle_of(caller, target), self._context.act(caller.actor)
         hold = LegalHold.place(act, new_id("hold"), caller.tenant, **target.told)
         commit = Commit(act.events, unchanged=_holds_of(caller))
         commit.changes.put(LEGAL_HOLDS, {"id": hold.id, "tenant": caller.tenant, "handle": handle})
@@ -129,7 +131,7 @@ class Erasure:
             if not rows and column == "id":
                 raise not_found("legal hold")
             holds = await self._store.load(lambda app: [app.find(LegalHold, row["id"]) for row in rows])
-            commit = Commit((act := self._act(caller)).events)
+            commit = Commit((act := self._context.act(caller.actor)).events)
             for hold in filter(None, holds):
                 hold.release(act)
                 commit.changes.delete(LEGAL_HOLDS, hold.id)
@@ -157,9 +159,6 @@ class Erasure:
         live = await self._store.read(lambda session: run_trace.live_among(session, [f"run_{id}" for id in vaults]))
         groups = (live[at : at + _CANCELS_AT_ONCE] for at in range(0, len(live), _CANCELS_AT_ONCE))
         return sum([sum(await asyncio.gather(*map(cancel, group))) for group in groups])
-
-    def _act(self, caller: Caller) -> Act:
-        return Act(self._context.now(), caller.actor)
 
 
 def _holds_of(caller: Caller) -> dict[str, int]:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, Literal
 
 from decision_ledger.domain import events as ev
-from decision_ledger.domain.aggregate import Act, Remark
+from decision_ledger.domain.aggregate import Remark
 from decision_ledger.domain.errors import invalid
 from decision_ledger.domain.times import rfc3339
 from decision_ledger.engine import export_formats
@@ -64,7 +64,7 @@ class Exports:
             )
 
         told = {name: rfc3339(value) if isinstance(value, datetime) else value for name, value in filters.items()}
-        id, act = new_id("exp"), Act(self._context.now(), caller.actor)
+        id, act = new_id("exp"), self._context.act(caller.actor)
         record = {"format": format, "filters": told, "sample": sample, "by_subject": bool(subject)}
         act.record(Remark.blank(id, tenant), ev.ExportCreated, export_id=id, **record)
         [entry] = (await self._store.commit(Commit(act.events))).entries

@@ -82,7 +82,7 @@ class Notary:
             if not signing_keys.listed(session, self._context.keyring):
                 key = signing_keys.private_key(self._config.signing_secret(may_create=True))
                 signing_keys.add(session, self._context.keyring, 0, _public(key))
-            self._current_key(session)
+            self._current_key(self.trust(session))
 
         if self._key is None:
             await self._context.store.tidy(bind)
@@ -151,8 +151,9 @@ class Notary:
                     return step.signed
 
     def _prepare(self, session: Session, tenant: str) -> _Step:
-        key, tree, stored = self._current_key(session), Tree(session, tenant), latest_checkpoint(session, tenant)
-        size, last = self._checked_size(session, tenant, tree), head(session, tenant)
+        trust, tree, stored = self.trust(session), Tree(session, tenant), latest_checkpoint(session, tenant)
+        key = self._current_key(trust)
+        size, last = self._checked_size(tenant, tree, trust.held_checkpoint(session, tenant)), head(session, tenant)
         if last < size:
             raise DamagedLog(f"Tenant '{tenant}' has {last} entries, but a checkpoint was signed for {size}.")
         upto, changes = min(last, size + _AT_ONCE), Changes()
@@ -163,9 +164,9 @@ class Notary:
         changes.put(CHECKPOINTS, {"id": tenant, "size": upto, "note": note})
         return _Step(stored, Signed(checkpoint, note), changes, last)
 
-    def _checked_size(self, session: Session, tenant: str, tree: Tree) -> int:
+    def _checked_size(self, tenant: str, tree: Tree, held: Checkpoint | None) -> int:
         """The size of the stored tree, once it is known to agree with all that was signed."""
-        held, given = self.trust(session).held_checkpoint(session, tenant), self._last_given.get(tenant)
+        given = self._last_given.get(tenant)
         # What this process remembers catches a database that was rolled back under it.
         if given and given != held:
             proof = consistency_proof(tree.subtree, given.size, held.size) if held and held.size > given.size else []
@@ -175,8 +176,8 @@ class Notary:
                 )
         return held.size if held else 0
 
-    def _current_key(self, session: Session) -> Ed25519PrivateKey:
-        current = signing_keys.listed(session, self._context.keyring)[-1:]
+    def _current_key(self, trust: Trust) -> Ed25519PrivateKey:
+        current = list(trust.public_keys[-1:])
         if self._key is None or [_public(self._key)] != current:  # after a rotation, the file has the new one
             key = signing_keys.private_key(self._config.signing_secret(may_create=False))
             if [_public(key)] != current:

@@ -77,7 +77,9 @@ class Oversight:
             await self._runs.change(caller.tenant, "decision", id, caller.actor, command)
         except Refused as refusal:
             if refusal.code in _RECORDED_REFUSALS:
-                Override.refused(act := self._act(caller), _stream_beside("ovr", id), decision, refusal.code)
+                Override.refused(
+                    act := self._context.act(caller.actor), _stream_beside("ovr", id), decision, refusal.code
+                )
                 await self._store.commit(Commit(act.events))
             raise
 
@@ -90,7 +92,7 @@ class Oversight:
             decision.check_outcome(outcome, outcomes)
             is_private = made.run_id is None and made.question_type == "choice"
             stated = str(outcomes.index(outcome)) if is_private else outcome
-            commit = Commit((act := self._act(caller)).events)
+            commit = Commit((act := self._context.act(caller.actor)).events)
             noted.add(vault, commit.changes, act, lambda note_hash: decision.review(act, stated, note_hash))
             if vault and note:  # an erasure adds nothing to this stream, and must not be followed by a note
                 commit.unchanged[vault.id] = 0
@@ -147,12 +149,9 @@ class Oversight:
         return [outcome["value"] for outcome in found[name]["outcomes"]]
 
     async def _remark(self, caller: Caller, event: type[ev.Event], **fields: Any) -> None:
-        act = self._act(caller)
+        act = self._context.act(caller.actor)
         act.record(Remark.blank(_stream_beside("remark", fields["decision_id"]), caller.tenant), event, **fields)
         await self._store.commit(Commit(act.events))
-
-    def _act(self, caller: Caller) -> Act:
-        return Act(self._context.now(), caller.actor)
 
     def _note(self, text: str | None) -> _Note:
         longest = self._context.limits.note_characters

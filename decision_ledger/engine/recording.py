@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from decision_ledger.domain import ids
-from decision_ledger.domain.aggregate import Act
 from decision_ledger.domain.decision import Decision
 from decision_ledger.domain.errors import Refused
 from decision_ledger.domain.values import Attempt
@@ -62,7 +61,7 @@ class Questions:
             reservation = None if cap is None else Reservation(tally, cap, cap, len(questions))
             reply = await self._asker.call(tally, reservation, state, questions, commit.changes)
 
-        act, result = Act(context.now(), caller.actor), reply.result
+        act, result = context.act(caller.actor), reply.result
         vault = context.private.create(commit.changes, id, caller.tenant, subject)
         commit.unless_erased_since(caller.configuration.sequence, vault.subject_hash)
         replies = [{"attempt": 0, "adapter": adapter, "reply": result.raw}] if result else []

@@ -86,7 +86,7 @@ class Runs:
 
         async def attempt() -> T:
             opened = await self.open(tenant, kind, id)
-            result = command(opened, act := Act(self._context.now(), actor))
+            result = command(opened, act := self._context.act(actor))
             if act.events or opened.commit.unchanged:
                 await self.save(opened, act)
             if act.events and opened.case.is_asking:
@@ -128,7 +128,7 @@ class Runs:
         case = opened.case
         state = opened.texts.state(case.run, case.graph.decision(case.run.node).state)
         deliberation = await self._asker.deliberate(case, state, opened.vault, opened.commit.changes, settings)
-        case.decide(act := Act(self._context.now()), deliberation)
+        case.decide(act := self._context.act(), deliberation)
         return act
 
     def advance(self, opened: OpenCase) -> asyncio.Task[None]:
@@ -159,7 +159,7 @@ class Runs:
             while True:
                 await asyncio.sleep(seconds / 3)
                 commit = Commit([])
-                leases.extend(commit, run, Act(self._context.now()).after(seconds))
+                leases.extend(commit, run, self._context.act().after(seconds))
                 with suppress(StoreUnavailable):
                     await self._store.commit(commit)
 

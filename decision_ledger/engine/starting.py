@@ -122,7 +122,7 @@ class Starter:
     async def _start(self, caller: Caller, request: StartRun, text: bytes, key_hash: str | None, wait: bool) -> Started:
         context, configuration = self._context, caller.configuration
         graph = await configuration.graph(request.workflow, request.workflow_version, draft=request.draft)
-        id, act = new_id("run"), Act(context.now(), caller.actor)
+        id, act = new_id("run"), context.act(caller.actor)
         commit = Commit(act.events)
         vault = context.private.create(commit.changes, id, caller.tenant, request.subject)
         commit.unless_erased_since(configuration.sequence, vault.subject_hash)

@@ -31,10 +31,6 @@ _POLL_SECONDS = 0.25
 _AT_ONCE = 32
 
 
-async def _never() -> bool:
-    return False
-
-
 class Tasks:
     def __init__(self, context: Context, directory: Directory, runs: Runs) -> None:
         self._context, self._directory, self._runs = context, directory, runs
@@ -44,9 +40,9 @@ class Tasks:
         self,
         caller: Caller,
         queue: str,
-        limit: int = 1,
-        wait_seconds: float = 0,
-        has_left: Callable[[], Awaitable[bool]] = _never,
+        limit: int,
+        wait_seconds: float,
+        has_left: Callable[[], Awaitable[bool]],
     ) -> list[View]:
         """Leases up to `limit` tasks, longest waiting first. A worker that has left is granted nothing."""
         _check_queue(caller, queue)

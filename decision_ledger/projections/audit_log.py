@@ -12,6 +12,7 @@ from decision_ledger.store.tables import Row, Session
 from decision_ledger.store.tree import entries_between
 
 _CHUNK = 1000
+_LAST = 2**63 - 1
 
 
 @cache
@@ -57,3 +58,17 @@ def lines_between(database: Database, tenant: str, after: int, upto: int) -> Ite
     for start in range(after, upto, _CHUNK):
         rows = database.read(partial(entries_between, tenant=tenant, after=start, upto=min(start + _CHUNK, upto)))
         yield b"".join(row["state"] + b"\n" for row in rows)
+
+
+def entries_about(
+    session: Session, tenant: str, rows: list[Row], stream: str, after: int = 0, upto: int = _LAST
+) -> list[Row]:
+    """In order, the entries of each row's run or, for a row outside a run, of the one in its `stream` column."""
+    runs = list({row["run_id"] for row in rows if row["run_id"]})
+    others = list({row[stream] for row in rows if not row["run_id"]})
+    # An expression, and the tenant compared here, so that no planner prefers the index of the whole log.
+    sql = "SELECT * FROM events WHERE {} = ANY(?) AND sequence + 0 > ? AND sequence + 0 <= ?"
+    found = session.all(sql.format("run_id"), runs, after, upto) + session.all(
+        sql.format("originator_id"), others, after, upto
+    )
+    return sorted((row for row in found if row["tenant"] == tenant), key=lambda row: row["sequence"])

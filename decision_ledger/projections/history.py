@@ -7,6 +7,7 @@ from typing import Any
 
 from decision_ledger.domain.errors import invalid
 from decision_ledger.projections import decisions
+from decision_ledger.projections.audit_log import entries_about
 from decision_ledger.projections.paging import View, Window, first_at, head
 from decision_ledger.store.entries import entry_of
 from decision_ledger.store.tables import Changes, Row, Session
@@ -38,7 +39,7 @@ def page(
     terms = [f"t.{name} = ANY(?)" if name == "actor" else f"t.{name} = ?" for name in changing]
 
     def as_it_stood(rows: list[Row]) -> list[View]:
-        return show([row for row in _rewound(session, rows, as_of) if _matches(row, changing)])
+        return show([row for row in _rewound(session, tenant, rows, as_of) if _matches(row, changing)])
 
     items: list[View] = []
     while True:
@@ -57,18 +58,11 @@ def _matches(row: Row, wanted: dict[str, Any]) -> bool:
     return all(row[name] in value if name == "actor" else row[name] == value for name, value in wanted.items())
 
 
-def _rewound(session: Session, rows: list[Row], as_of: int) -> list[Row]:
+def _rewound(session: Session, tenant: str, rows: list[Row], as_of: int) -> list[Row]:
     changed = [row for row in rows if row["changed"] > as_of]
     if not changed:
         return rows
-    runs, alone = (
-        [row["run_id"] for row in changed if row["run_id"]],
-        [row["id"] for row in changed if not row["run_id"]],
-    )
-    sql = "SELECT * FROM events WHERE {} = ANY(?) AND sequence + 0 <= ? ORDER BY sequence + 0"
     then = Changes()
-    for stored in session.all(sql.format("run_id"), runs, as_of) + session.all(
-        sql.format("originator_id"), alone, as_of
-    ):
+    for stored in entries_about(session, tenant, changed, "id", upto=as_of):
         decisions.project(entry_of(stored), then)
     return [row | then.rows[decisions.DECISIONS].get(row["id"], {}) for row in rows]

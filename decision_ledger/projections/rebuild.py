@@ -15,6 +15,7 @@ import orjson
 from decision_ledger.domain.times import to_micros
 from decision_ledger.evidence.notes import Checkpoint
 from decision_ledger.projections import TABLES, AllProjections
+from decision_ledger.projections.audit_log import entries_about
 from decision_ledger.store.database import Database
 from decision_ledger.store.entries import entry_of
 from decision_ledger.store.recorder import columns_of
@@ -92,12 +93,8 @@ def _folded(session: Session, rows: list[Row]) -> Changes:
 
 
 def _later(session: Session, rows: list[Row], upto: int) -> list[Row]:
-    runs = list({row["run_id"] for row in rows if row["run_id"]})
-    others = list({row["originator_id"] for row in rows if not row["run_id"]})
-    about = "SELECT * FROM events WHERE {} = ANY(?) AND sequence > ?"
-    later = session.all(about.format("run_id"), runs, upto) + session.all(about.format("originator_id"), others, upto)
     tenant = rows[0]["tenant"]
-    later = sorted((row for row in later if row["tenant"] == tenant), key=lambda row: row["sequence"])
+    later = entries_about(session, tenant, rows, "originator_id", after=upto)
     checker = _Checker(session, tenant)
     for row in later:
         checker.check(row)
