@@ -1,0 +1,7 @@
+"""Statistics over people's verdicts on a model's picks. No I/O, clock or randomness."""
+
+from decision_ledger.calibration.report import calibrate
+from decision_ledger.calibration.results import Calibration
+from decision_ledger.calibration.tallies import Tallies, Tally
+
+__all__ = ["Calibration", "Tallies", "Tally", "calibrate"]

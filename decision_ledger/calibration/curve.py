@@ -1,0 +1,53 @@
+"""What each threshold would make automatic."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import fields
+
+from decision_ledger.calibration.results import Point, WhatIf
+from decision_ledger.calibration.sample import Sample, Weighed
+from decision_ledger.calibration.scale import CANDIDATES, threshold_at
+from decision_ledger.calibration.tallies import Tallies
+
+
+def candidates(cells: Sequence[Weighed]) -> dict[float, Sample]:
+    """Each threshold worth trying, highest first, with the decisions that clear it.
+
+    One that admits no more decisions than the last is left out: nothing is known about the range that it would open.
+    """
+    admitted: defaultdict[int, list[Weighed]] = defaultdict(list)
+    for weighed in cells:
+        if (level := weighed[0].level) is not None:
+            admitted[CANDIDATES[bisect_right(CANDIDATES, level) - 1]].append(weighed)
+
+    cleared, samples = Sample(), {}
+    for level in sorted(admitted, reverse=True):
+        for weighed in admitted[level]:
+            cleared.add(*weighed)
+        samples[threshold_at(level)] = cleared.copy()
+    return samples
+
+
+def point(threshold: float, automatic: Sample, decisions: int) -> Point:
+    return Point(
+        threshold=threshold,
+        automatic=automatic.decisions,
+        coverage=automatic.decisions / decisions if decisions else None,
+        labelled=automatic.labelled,
+        errors=automatic.known_errors,
+        accuracy=automatic.accuracy,
+        error=automatic.error,
+        error_interval=automatic.error_interval,
+    )
+
+
+def what_if(tallies: Tallies, cells: Sequence[Weighed]) -> WhatIf | None:
+    if tallies.threshold is None:
+        return None
+    there = point(tallies.threshold, Sample.of(each for each in cells if each[0].would_proceed), tallies.decisions)
+    return WhatIf(
+        **{each.name: getattr(there, each.name) for each in fields(there)},
+        automatic_change=there.automatic - tallies.proceeded,
+        errors_change=there.errors - tallies.proceeded_wrongly,
+    )

@@ -1,0 +1,89 @@
+"""A set of decisions, and what the weighted verdicts among them add up to."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from decision_ledger.calibration.bounds import Mass, upper_bound
+from decision_ledger.calibration.results import Interval
+from decision_ledger.calibration.tallies import Cell, Counts
+
+TAIL = 0.025
+
+Weighed = tuple[Cell, Counts, float]
+"""A cell, with the weight of each of its verdicts."""
+
+
+@dataclass(slots=True)
+class Sample:
+    decisions: int = 0
+    labelled: int = 0
+    known_errors: int = 0
+    used: int = 0
+    """The verdicts that carry weight."""
+    right: Mass = field(default_factory=Mass)
+    wrong: Mass = field(default_factory=Mass)
+    confidence: float = 0.0
+    squared_miss: float = 0.0
+    heaviest: float = 1.0
+    """The most that one verdict weighs, or would have weighed had a decision that was passed over been drawn."""
+    passed_over: dict[float, int] = field(default_factory=dict)
+    """By their chance of being checked."""
+
+    @classmethod
+    def of(cls, cells: Iterable[Weighed]) -> Self:
+        sample = cls()
+        for cell in cells:
+            sample.add(*cell)
+        return sample
+
+    def add(self, cell: Cell, counts: Counts, weight: float) -> None:
+        self.decisions += counts.decisions
+        self.labelled += counts.labelled
+        self.known_errors += counts.wrong
+        if weight and counts.labelled:
+            self.used += counts.labelled
+            self.right = self.right.plus(Mass(weight * counts.right, weight**2 * counts.right))
+            self.wrong = self.wrong.plus(Mass(weight * counts.wrong, weight**2 * counts.wrong))
+            self.confidence += weight * counts.confidence
+            self.squared_miss += weight * counts.squared_miss
+            self.heaviest = max(self.heaviest, weight)
+        elif not weight and (chance := cell.stratum.chance):
+            # However low their rate was, a handful of decisions can hide only a handful of errors.
+            self.passed_over[chance] = self.passed_over.get(chance, 0) + counts.decisions
+            self.heaviest = max(self.heaviest, min(1 / chance, self.passed_over[chance]))
+
+    def copy(self) -> Self:
+        return replace(self, passed_over=dict(self.passed_over))
+
+    @property
+    def weight(self) -> float:
+        return self.right.total + self.wrong.total
+
+    def mean(self, total: float) -> float | None:
+        return total / self.weight if self.used else None
+
+    @property
+    def accuracy(self) -> float | None:
+        return self.mean(self.right.total)
+
+    @property
+    def error(self) -> float | None:
+        return self.mean(self.wrong.total)
+
+    def error_bound(self, risk: float, repeats: float = 1.0) -> float:
+        """The upper bound on the error, had the same verdicts come `repeats` times over."""
+        bound = upper_bound(self.wrong.repeated(repeats), self.right.repeated(repeats), self.heaviest, risk)
+        # Volunteered errors carry no weight, but they did happen.
+        return max(bound, self.known_errors / self.decisions)
+
+    @property
+    def error_interval(self) -> Interval | None:
+        if not self.used:
+            return None
+        return Interval(1 - upper_bound(self.right, self.wrong, self.heaviest, TAIL), self.error_bound(TAIL))
+
+    @property
+    def accuracy_interval(self) -> Interval | None:
+        error = self.error_interval
+        return None if error is None else Interval(1 - error.high, 1 - error.low)

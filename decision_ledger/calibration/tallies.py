@@ -1,0 +1,119 @@
+"""Counts of like decisions, gathered in bounded memory."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from decision_ledger.calibration.scale import bin_of, level_of
+
+LEAST_CHANCE = 1e-12
+"""Any rate above 0 can be published, but the square of its inverse must fit in a float."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Tally:
+    """Decisions that agree in every field."""
+
+    pick: str | None
+    confidence: float | None
+    verdict: str | None
+    """The right outcome according to a person. None while open, and after a rejection or a timeout."""
+    chance: float
+    """The chance of being put before a person: 1 if escalated, else the spot-check rate that applied, else 0."""
+    drawn: bool
+    """Escalated or drawn for a spot check, answered or not. A verdict on any other decision is volunteered."""
+    proceeded: bool = False
+    """The gate took this pick."""
+    barred: bool = False
+    """The gate refuses this pick at any threshold, as it does an uncalibrated model's."""
+    count: int = 1
+
+    def __post_init__(self) -> None:
+        require_share("confidence", self.confidence)
+        require_share("chance", self.chance)
+        if self.chance == (0 if self.drawn else 1):
+            raise ValueError(f"drawn cannot be {self.drawn} with a chance of {self.chance}")
+        if self.count < 1:
+            raise ValueError(f"count must be at least 1, not {self.count}")
+
+
+def require_share(name: str, value: float | None) -> None:
+    if value is not None and not 0 <= value <= 1:
+        raise ValueError(f"{name} must be from 0 to 1, not {value}")
+
+
+class Stratum(NamedTuple):
+    """Decisions whose verdicts weigh the same. `bin` is None without a confidence."""
+
+    bin: int | None
+    chance: float
+    drawn: bool
+
+
+class Cell(NamedTuple):
+    stratum: Stratum
+    level: int | None
+    would_proceed: bool
+    """At the what-if threshold."""
+
+
+@dataclass(slots=True)
+class Counts:
+    decisions: int = 0
+    right: int = 0
+    wrong: int = 0
+    confidence: float = 0.0
+    """Summed over the decisions that have a verdict, as is `squared_miss`."""
+    squared_miss: float = 0.0
+
+    @property
+    def labelled(self) -> int:
+        return self.right + self.wrong
+
+
+class Tallies:
+    """Takes tallies in any order. Its size depends on the number of spot-check rates and outcomes, and no more.
+
+    The what-if `threshold` is given first so that each confidence meets it exactly, however many digits it has.
+    """
+
+    def __init__(self, threshold: float | None = None) -> None:
+        require_share("threshold", threshold)
+        self.threshold = threshold
+        self.decisions = 0
+        self.without_pick = 0
+        self.proceeded = 0
+        self.proceeded_wrongly = 0
+        self.cells: defaultdict[Cell, Counts] = defaultdict(Counts)
+        self.confusion: Counter[tuple[Stratum, str, str]] = Counter()
+
+    def add(self, tally: Tally) -> None:
+        confidence, count = tally.confidence, tally.count
+        self.decisions += count
+        if tally.pick is None:
+            self.without_pick += count
+            return
+
+        cell = self._cell_of(tally)
+        counts = self.cells[cell]
+        counts.decisions += count
+        self.proceeded += count * tally.proceeded
+        if tally.verdict is None:
+            return
+
+        self.confusion[cell.stratum, tally.pick, tally.verdict] += count
+        if is_right := tally.verdict == tally.pick:
+            counts.right += count
+        else:
+            counts.wrong += count
+            self.proceeded_wrongly += count * tally.proceeded
+        if confidence is not None:
+            counts.confidence += count * confidence
+            counts.squared_miss += count * (confidence - is_right) ** 2
+
+    def _cell_of(self, tally: Tally) -> Cell:
+        confidence, chance = tally.confidence, tally.chance and max(tally.chance, LEAST_CHANCE)
+        if confidence is None:
+            return Cell(Stratum(None, chance, tally.drawn), None, would_proceed=False)
+        would_proceed = self.threshold is not None and confidence >= self.threshold and not tally.barred
+        return Cell(Stratum(bin_of(confidence), chance, tally.drawn), level_of(confidence), would_proceed)
