@@ -7,7 +7,9 @@ from typing import Literal
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-Purpose = Literal["check", "api-key", "signing-key", "idempotency", "subject", "lease", "salt", "text"]
+Purpose = Literal[
+    "check", "api-key", "signing-key", "idempotency", "subject", "lease", "salt", "text", "sign-in", "csrf"
+]
 
 _NONCE_BYTES = 12
 

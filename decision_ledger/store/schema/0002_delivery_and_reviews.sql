@@ -1,0 +1,45 @@
+-- Projections.
+
+-- `started` is the sequence of the entry that last said where delivery begins, and `changed` that of its last entry.
+CREATE TABLE subscriptions (
+    sequence bigint NOT NULL,
+    changed bigint NOT NULL,
+    started bigint NOT NULL,
+    start_after bigint NOT NULL,
+    id $name PRIMARY KEY,
+    tenant $name NOT NULL,
+    status $name NOT NULL,
+    reason text
+) $clustered;
+
+CREATE INDEX subscriptions_in_order ON subscriptions (tenant, sequence);
+
+-- Operational state.
+
+-- How far each webhook and relay has got.
+CREATE TABLE deliveries (
+    changed bigint NOT NULL,
+    position bigint NOT NULL,
+    failures bigint NOT NULL,
+    retry_at bigint,
+    delivered_at bigint,
+    error_at bigint,
+    id $name PRIMARY KEY,
+    error text
+) $clustered;
+
+-- Work that one process does for all.
+CREATE TABLE duties (
+    expires_at bigint NOT NULL,
+    id $name PRIMARY KEY,
+    holder $name NOT NULL
+) $clustered;
+
+-- The console's cookies and, with `once`, the links that are exchanged for one. `id` is a keyed hash of the token.
+CREATE TABLE sign_ins (
+    expires_at bigint NOT NULL,
+    once boolean NOT NULL,
+    id $name PRIMARY KEY,
+    tenant $name NOT NULL,
+    key_id $name NOT NULL
+) $clustered;
