@@ -10,27 +10,15 @@ included, held to one core. Linux only.
 import argparse
 import asyncio
 import os
-import re
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
-from pathlib import Path
 
-from decision_ledger.client import Client
+from harness import COMMAND, OUTCOMES, peak_of, serving, triage
+
 from decision_ledger.config import Config
 from decision_ledger.wiring import open_ledger
-
-COMMAND = [sys.executable, "-m", "decision_ledger"]
-OUTCOMES = ["refund", "delivery", "payment", "account", "product", "other"]
-STEP = {
-    "adapter": "keywords",
-    "question": "What is it about?",
-    "threshold": {"value": 0.8, "adapter": "keywords"},
-    "allowUncalibrated": True,
-    "outcomes": [{"value": value, "end": True} for value in OUTCOMES],
-}
 
 
 async def grow(entries):
@@ -38,9 +26,7 @@ async def grow(entries):
     async with open_ledger(Config.load()) as ledger:
         token = (await ledger.administration.create_key("bench", "admin", "benchmark")).token
         caller = await ledger.directory.authenticate(token)
-        await ledger.administration.save_workflow(
-            caller, "triage", {"nodes": [{"id": "triage", "type": "decision", "config": STEP}]}
-        )
+        await ledger.administration.save_workflow(caller, "triage", triage())
         await ledger.administration.publish(caller, "triage")
         caller, waiting = await ledger.directory.authenticate(token), []
         texts = ["no idea" if n % 10 == 0 else f"about my {OUTCOMES[n % 6]}" for n in range(500)]
@@ -56,28 +42,11 @@ async def grow(entries):
         return token, str((await ledger.notary.verifier_keys("bench"))[-1])
 
 
-def peak_of(pid):
-    """In MB. Not `ru_maxrss`, which a child inherits from this process."""
-    found = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
-    return int(found[1]) * 1024 / 1e6 if found else 0
-
-
-@contextmanager
-def serving(token):
-    with subprocess.Popen([*COMMAND, "serve", "--port", "0"], stdout=subprocess.PIPE, text=True) as server:
-        try:
-            with Client(re.search(r"http\S+", server.stdout.readline())[0], token) as client:
-                client.settings()
-                yield client, server.pid
-        finally:
-            server.terminate()
-
-
 def export(token, format, file):
-    with serving(token) as (client, pid):
+    with serving(token) as client:
         began = time.perf_counter()
         entries = client.export(format, file)
-        return entries, time.perf_counter() - began, peak_of(pid)
+        return entries, time.perf_counter() - began, peak_of(client.pid)
 
 
 def verify(entries, *arguments):

@@ -8,14 +8,15 @@ import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, PositiveInt
+from pydantic import AfterValidator, Field, PositiveInt
 
 from decision_ledger.documents import decoded
 from decision_ledger.domain.errors import Refused
-from decision_ledger.domain.shapes import Shape, unknown
+from decision_ledger.domain.shapes import Shape, matching, unknown
 from decision_ledger.failure import Failure
 
 log = logging.getLogger(__name__)
@@ -43,10 +44,32 @@ class EngineOptions(Shape):
     tick_seconds: Annotated[float, Field(ge=0.01, le=3600)] = 0.1
 
 
+class WebhookOptions(Shape):
+    allow_networks: list[Annotated[str, AfterValidator(lambda text: str(ip_network(text, strict=False)))]] = []
+    timeout_seconds: Annotated[float, Field(ge=0.1, le=300)] = 15
+    # Short at first, because everything behind a failed entry waits for it. They add up to over three days.
+    retry_seconds: list[Annotated[float, Field(ge=0, le=7 * 86400)]] = [
+        *(1, 5, 15, 60, 300, 900, 1800),
+        *(hours * 3600 for hours in (1, 2, 4, 8, 12, 12, 12, 24)),
+    ]
+
+
+_NatsName = Annotated[str, Field(max_length=100), matching("[A-Za-z0-9_-]+", "letters, digits, '_' or '-'")]
+
+
+class NatsOptions(Shape):
+    url: Annotated[str, Field(repr=False), matching(r"(nats|tls)://\S+", "a nats:// or tls:// URL")]
+    stream: _NatsName = "LEDGER"
+    prefix: _NatsName = "ledger"
+    credentials_file: str | None = None
+
+
 class _File(Shape):
     adapters: dict[str, dict[str, Any]] = {}
     limits: Limits = Limits()
     engine: EngineOptions = EngineOptions()
+    webhooks: WebhookOptions = WebhookOptions()
+    nats: NatsOptions | None = None
 
 
 @dataclass(frozen=True)
@@ -59,6 +82,8 @@ class Config:
     engine: EngineOptions = field(default_factory=EngineOptions)
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     signing_key: str | None = field(default=None, repr=False)
+    webhooks: WebhookOptions = field(default_factory=WebhookOptions)
+    nats: NatsOptions | None = None
 
     @classmethod
     def load(cls, env: Mapping[str, str] = os.environ) -> Self:
@@ -70,7 +95,7 @@ class Config:
         if url and not url.startswith(("postgresql://", "postgres://")):
             raise BadConfig("LEDGER_DATABASE_URL must start with postgresql://. Leave it unset for SQLite.")
         secret, signing = _key_in(env, "LEDGER_SECRET_KEY"), _key_in(env, "LEDGER_SIGNING_KEY")
-        return cls(home, url, secret, file.adapters, file.limits, file.engine, env, signing)
+        return cls(home, url, secret, env=env, signing_key=signing, **dict(file))
 
     def in_home(self, name: str) -> Path:
         try:

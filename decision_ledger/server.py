@@ -1,9 +1,12 @@
 """Serves the API with uvicorn."""
 
+import asyncio
 import gc
+import signal
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from types import FrameType
 
 import uvicorn
 from fastapi import FastAPI
@@ -27,7 +30,21 @@ async def _serving() -> AsyncIterator[Ledger]:
         # What start-up built is never garbage, and requests make few cycles.
         gc.freeze()
         gc.set_threshold(50_000, 20, 20)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            _also_on(number, ledger.feed.end)
         yield ledger
+
+
+def _also_on(number: signal.Signals, act: Callable[[], None]) -> None:
+    """uvicorn waits for open requests before it tells the application to stop, and a stream never ends by itself."""
+    loop, uvicorns = asyncio.get_running_loop(), signal.getsignal(number)
+
+    def handle(received: int, frame: FrameType | None) -> None:
+        loop.call_soon_threadsafe(act)
+        if callable(uvicorns):
+            uvicorns(received, frame)
+
+    signal.signal(number, handle)
 
 
 def listen(host: str, port: int) -> socket.socket:

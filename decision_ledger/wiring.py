@@ -7,9 +7,17 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from aiohttp import ThreadedResolver
+from aiohttp.abc import AbstractResolver
 from psycopg import ProgrammingError
 
 from decision_ledger.config import BadConfig, Config
+from decision_ledger.delivery.addresses import Guard
+from decision_ledger.delivery.channel import Channel
+from decision_ledger.delivery.dispatcher import Dispatcher
+from decision_ledger.delivery.feed import Feed
+from decision_ledger.delivery.subscriptions import Subscriptions
+from decision_ledger.delivery.webhooks import Webhooks
 from decision_ledger.engine.adapters import RegisteredAdapters, registry_of
 from decision_ledger.engine.administration import Administration
 from decision_ledger.engine.asking import Asker
@@ -56,6 +64,9 @@ class Ledger:
     proofs: Proofs
     exports: Exports
     erasure: Erasure
+    feed: Feed
+    subscriptions: Subscriptions
+    dispatchers: list[Dispatcher]
 
 
 def _now() -> datetime:
@@ -79,6 +90,16 @@ def open_database(config: Config) -> Iterator[Database]:
         database.close()
 
 
+def _relays(config: Config) -> list[Channel]:
+    if config.nats is None:
+        return []
+    try:
+        from decision_ledger.delivery.relay import Relay
+    except ImportError:
+        raise BadConfig("[nats] needs the package nats-py: install this project with its `nats` extra.") from None
+    return [Relay(config.nats)]
+
+
 def log_to_stderr() -> None:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("decision_ledger").setLevel(logging.INFO)
@@ -88,12 +109,14 @@ def log_to_stderr() -> None:
 
 
 @asynccontextmanager
-async def open_ledger(config: Config, *, clock: Clock = _now, background: bool = False) -> AsyncIterator[Ledger]:
+async def open_ledger(
+    config: Config, *, clock: Clock = _now, background: bool = False, resolver: AbstractResolver | None = None
+) -> AsyncIterator[Ledger]:
     """Migrates the database, checks the secret key, and gives the service's parts, ready for use.
 
-    With `background`, timers fire and checkpoints are signed by themselves.
+    With `background`, timers fire, checkpoints are signed and entries are pushed by themselves.
     """
-    registry = registry_of(config)
+    registry, relays = registry_of(config), _relays(config)
     with open_database(config) as database:
         migrations.migrate(database)
         keyring = Keyring(config.secret(may_create=not migrations.has_identity(database)))
@@ -106,6 +129,9 @@ async def open_ledger(config: Config, *, clock: Clock = _now, background: bool =
         asker = Asker(context, directory, registry)
         runs = Runs(context, directory, asker)
         notary = Notary(context, config, ledger_id)
+        feed, guard = Feed(context), Guard(config.webhooks.allow_networks, resolver or ThreadedResolver())
+        subscriptions = Subscriptions(context, guard)
+        channels = [Webhooks(context, config.webhooks, guard, subscriptions), *relays]
         ledger = Ledger(
             context,
             registry,
@@ -121,17 +147,22 @@ async def open_ledger(config: Config, *, clock: Clock = _now, background: bool =
             Proofs(context, notary),
             Exports(context, notary),
             Erasure(context, runs),
+            feed,
+            subscriptions,
+            [Dispatcher(context, feed, channel) for channel in channels],
         )
         if background:
             await notary.check_key()
-        loops = [asyncio.create_task(each.run_forever()) for each in (ledger.timers, notary) if background]
+        workers: list[Timers | Notary | Dispatcher] = [ledger.timers, notary, *ledger.dispatchers]
+        loops = [asyncio.create_task(each.run_forever()) for each in workers if background]
         try:
             yield ledger
         finally:
             for loop in loops:
                 loop.cancel()
             await asyncio.gather(*loops, return_exceptions=True)
-            await context.finish(_SHUTDOWN_SECONDS)
+            await feed.close()
+            await asyncio.gather(context.finish(_SHUTDOWN_SECONDS), *(each.close() for each in ledger.dispatchers))
             await notary.catch_up()
             await notary.close()
             await registry.aclose()

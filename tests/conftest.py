@@ -2,7 +2,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
-from decision_ledger.config import Config  # noqa: E402
+from decision_ledger.config import Config, WebhookOptions  # noqa: E402
 from tests.support import postgres  # noqa: E402
 from tests.support.processes import Installation  # noqa: E402
 from tests.support.provider import Provider  # noqa: E402
@@ -30,7 +30,12 @@ def hosted():
 
 @pytest.fixture
 def config(tmp_path, database_url, hosted):
-    return Config(tmp_path / "home", database_url, adapters=hosted.adapters)
+    return Config(
+        tmp_path / "home",
+        database_url,
+        adapters=hosted.adapters,
+        webhooks=WebhookOptions(allow_networks=["127.0.0.0/8"]),
+    )
 
 
 @pytest.fixture

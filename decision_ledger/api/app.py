@@ -13,20 +13,37 @@ from decision_ledger.api import (
     decisions,
     erasure,
     escalations,
+    events,
     evidence,
+    health,
     keys,
     runs,
     settings,
+    subscriptions,
     systemone,
     tasks,
     workflows,
 )
-from decision_ledger.api.problems import problem_reply, reply
+from decision_ledger.api.problems import problem_reply
 from decision_ledger.api.routing import Access
 from decision_ledger.store.database import StoreUnavailable
 from decision_ledger.wiring import Ledger
 
-_RESOURCES = (runs, tasks, decisions, escalations, workflows, audit, evidence, erasure, settings, keys, systemone)
+_RESOURCES = (
+    runs,
+    tasks,
+    decisions,
+    escalations,
+    workflows,
+    audit,
+    events,
+    subscriptions,
+    evidence,
+    erasure,
+    settings,
+    keys,
+    systemone,
+)
 
 
 def create_app(open_ledger: Callable[[], AbstractAsyncContextManager[Ledger]]) -> FastAPI:
@@ -45,23 +62,9 @@ def create_app(open_ledger: Callable[[], AbstractAsyncContextManager[Ledger]]) -
         # FastAPI's own telemetry would record request bodies and exception messages, which hold private text.
         telemetry={"tracing": False, "metrics": False, "logs": False, "operation_spans": False},
     )
-    for resource in _RESOURCES:
-        app.router.routes += resource.routes.routes
-    app.get("/healthz", tags=["Health"])(is_alive)
-    app.get("/readyz", tags=["Health"])(is_ready)
+    for each in (*_RESOURCES, health):
+        app.router.routes += each.routes.routes
     return app
-
-
-async def is_alive() -> Response:
-    """The process answers."""
-    return reply({"status": "ok"})
-
-
-async def is_ready(request: Request) -> Response:
-    """The database answers too."""
-    ledger: Ledger = request.state.ledger
-    await ledger.context.store.configured("")
-    return reply({"status": "ok"})
 
 
 async def _problem(_: Request, error: Exception) -> Response:

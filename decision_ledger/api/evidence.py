@@ -9,7 +9,7 @@ from decision_ledger.api.problems import reply
 from decision_ledger.api.queries import DecisionFilters
 from decision_ledger.api.routing import Call, allow, router
 from decision_ledger.client import records
-from decision_ledger.domain.errors import Refused
+from decision_ledger.delivery.feed import check_position
 from decision_ledger.domain.shapes import Shape, Text
 from decision_ledger.engine.exports import Format
 from decision_ledger.projections.audit_log import lines_between
@@ -60,8 +60,7 @@ def _file_of(*media_types: str) -> dict[int | str, dict[str, Any]]:
 async def stream_entries(call: Call, after: Annotated[int, Query(ge=0)] = 0, limit: SizeOrAll = None) -> Response:
     """Each line, less its newline, is exactly a leaf of the Merkle tree."""
     last = await call.read(lambda session: head(session, call.tenant))
-    if after > last:
-        raise Refused("bad_state", f"`after` is past the end of the log, which has {last} entries.")
+    check_position(after, last)
     upto = min(last, after + limit) if limit else last
     return _streamed(lines_between(call.ledger.context.store.database, call.tenant, after, upto), _JSON_LINES, upto)
 

@@ -1,7 +1,7 @@
 """Tables for people, JSON Lines for programs, and progress on standard error."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -18,6 +18,11 @@ from decision_ledger.client import Client
 from decision_ledger.failure import Failure
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
+
+_TELLING = (
+    *("state", "pick", "confidence", "doubt", "cause", "action"),
+    *("outcome", "edge", "attempt", "code", "status", "reason"),
+)
 
 
 def connect() -> Client:
@@ -37,6 +42,11 @@ def printable(value: Any) -> str:
         return f"{value:%Y-%m-%d %H:%M:%S}"
     text = str(value)
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def facts(data: Mapping[str, Any]) -> str:
+    """What is worth a glance in an event."""
+    return ", ".join(f"{name} {printable(data[name])}" for name in _TELLING if data.get(name) is not None)
 
 
 def say(line: str = "") -> None:

@@ -7,9 +7,9 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from decision_ledger.cli import options
-from decision_ledger.cli.output import AsJson, complain, connect, emit, printable, say, table
+from decision_ledger.cli.output import AsJson, complain, connect, emit, facts, say, table
 from decision_ledger.client import Client, Decision, Escalation
-from decision_ledger.client.records import Record, TraceItem
+from decision_ledger.client.records import Record
 
 R = TypeVar("R", bound=Record)
 
@@ -98,30 +98,11 @@ def trace(
             item.type.removeprefix("ledger."),
             item.node,
             item.actor and (item.actor.name or item.actor.id),
-            _facts(item),
+            facts(item.model_extra or {}),
         )
         for item in found.items
     )
     return table(("Seq.", "Time (UTC)", "Event", "Step", "By", "Facts"), rows)
-
-
-def _facts(item: TraceItem) -> str:
-    told = (
-        "state",
-        "pick",
-        "confidence",
-        "doubt",
-        "cause",
-        "action",
-        "outcome",
-        "edge",
-        "attempt",
-        "code",
-        "status",
-        "reason",
-    )
-    facts = item.model_extra or {}
-    return ", ".join(f"{name} {printable(facts[name])}" for name in told if facts.get(name) is not None)
 
 
 def _report(client: Client, record: Record, run_id: str | None, what: str, as_json: bool) -> None:

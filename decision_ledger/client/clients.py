@@ -4,15 +4,15 @@ import asyncio
 import os
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from typing import Any, Self, TypeVar
 
 import httpx2
 
-from decision_ledger.client import worker
+from decision_ledger.client import following, worker
 from decision_ledger.client.calls import Call
 from decision_ledger.client.errors import LedgerError, Unreachable
-from decision_ledger.client.records import Page, Task
+from decision_ledger.client.records import Event, Page, Task
 from decision_ledger.client.routes import Routes
 
 T = TypeVar("T")
@@ -60,6 +60,21 @@ class Client(_Connection):
         meanwhile, and an outage is waited out. A task can come twice, so `handler` must be safe to repeat.
         """
         worker.work(self, queue, handler, stop or threading.Event())
+
+    def subscribe(
+        self,
+        after: int = 0,
+        *,
+        types: str | Iterable[str] | None = None,
+        workflow: str | None = None,
+        stop: threading.Event | None = None,
+    ) -> Iterator[Event]:
+        """Every entry after a sequence, once and in order, and then each new one, until `stop` is set.
+
+        It waits out outages. To go on after a restart, store the `sequence` of the last one that you dealt with.
+        """
+        query = following.query_for(types, workflow, stoppable=stop is not None)
+        return following.follow(lambda after: self.events(after, **query), after, stop or threading.Event())
 
     def close(self) -> None:
         self._http.close()
@@ -115,6 +130,18 @@ class AsyncClient(_Connection):
     ) -> None:
         """As `Client.work`. Run several at once to do several tasks at once."""
         await worker.work_async(self, queue, handler, stop or asyncio.Event())
+
+    def subscribe(
+        self,
+        after: int = 0,
+        *,
+        types: str | Iterable[str] | None = None,
+        workflow: str | None = None,
+        stop: asyncio.Event | None = None,
+    ) -> AsyncIterator[Event]:
+        """As `Client.subscribe`."""
+        query = following.query_for(types, workflow, stoppable=stop is not None)
+        return following.follow_async(lambda after: self.events(after, **query), after, stop or asyncio.Event())
 
     async def aclose(self) -> None:
         await self._http.aclose()

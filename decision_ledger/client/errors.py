@@ -1,4 +1,10 @@
+import logging
+
 from decision_ledger.client.records import Problem
+
+log = logging.getLogger("decision_ledger.client")
+
+OUTAGE_PAUSE_SECONDS = 1
 
 
 class LedgerError(Exception):
@@ -19,3 +25,10 @@ class Unreachable(LedgerError):
     @classmethod
     def because(cls, detail: str) -> "Unreachable":
         return cls(Problem(status=503, code="unreachable", detail=detail))
+
+
+def note_outage(error: LedgerError) -> None:
+    """For a loop that waits outages out. Any other error is raised."""
+    if error.status != 503:
+        raise error
+    log.warning("Waiting for the ledger: %s", error)

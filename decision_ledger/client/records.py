@@ -5,9 +5,9 @@ Fields that a newer server adds are kept as attributes, and a vocabulary is type
 
 from datetime import datetime
 from decimal import Decimal
-from typing import Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, PlainSerializer
 
 T = TypeVar("T")
 
@@ -256,6 +256,47 @@ class AuditEntry(Record):
     actor: Actor | None
     time: datetime
     event: dict[str, Any]
+
+
+class Event(Record):
+    """An entry. Its `sequence` is a number here, and 20 digits in JSON."""
+
+    specversion: str
+    id: str
+    source: str
+    type: str
+    subject: str
+    streamversion: int
+    sequence: Annotated[int, PlainSerializer(lambda number: f"{number:020}", str, "json")]
+    time: Annotated[datetime, PlainSerializer(lambda time: f"{time:%Y-%m-%dT%H:%M:%S.%fZ}", str, "json")]
+    data: dict[str, Any]
+
+
+class EventPage(Record):
+    items: list[Event]
+    next: int
+    sequence: int
+
+
+class Subscription(Record):
+    id: str
+    url: str | None
+    types: list[str] | None
+    status: str
+    reason: str | None
+    position: int
+    lag: int
+    lag_seconds: float
+    failures: int
+    retry_at: datetime | None
+    last_error: str | None
+    last_error_at: datetime | None
+    last_delivered_at: datetime | None
+    created_at: datetime
+
+
+class SubscriptionWithSecret(Subscription):
+    secret: str
 
 
 class WorkflowSummary(Record):

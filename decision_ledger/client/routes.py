@@ -217,6 +217,62 @@ class Routes:
     def reject(self, escalation_id: str, *, note: str | None = None) -> Call[r.Escalation]:
         return _post(r.Escalation, ["escalations", escalation_id, "reject"], {"note": note})
 
+    # Events
+
+    @endpoint
+    def events(
+        self,
+        after: int = 0,
+        *,
+        types: str | Iterable[str] | None = None,
+        workflow: str | None = None,
+        limit: int | None = None,
+        wait_seconds: float = 0,
+    ) -> Call[r.EventPage]:
+        """One page of the feed. `subscribe` follows it."""
+        wanted = types if types is None or isinstance(types, str) else ",".join(types)
+        query = {"after": after, "types": wanted, "workflow": workflow, "limit": limit, "wait_seconds": wait_seconds}
+        return Call("GET", path("events"), r.EventPage.model_validate_json, query=query, waits=wait_seconds)
+
+    @endpoint
+    def event_schemas(self) -> Call[dict[str, Any]]:
+        return Call("GET", path("events", "schemas"), json.loads)
+
+    @endpoint
+    def create_subscription(
+        self, url: str, *, types: Sequence[str] | None = None, after: int | None = None
+    ) -> Call[r.SubscriptionWithSecret]:
+        return _post(r.SubscriptionWithSecret, ["subscriptions"], {"url": url, "types": types, "after": after})
+
+    @listing
+    def subscriptions(self) -> Call[r.Page[r.Subscription]]:
+        return _get(r.Page[r.Subscription], "subscriptions")
+
+    @endpoint
+    def subscription(self, id: str) -> Call[r.Subscription]:
+        return _get(r.Subscription, "subscriptions", id)
+
+    @endpoint
+    def pause_subscription(self, id: str) -> Call[r.Subscription]:
+        return _post(r.Subscription, ["subscriptions", id, "pause"], repeatable=True)
+
+    @endpoint
+    def resume_subscription(self, id: str) -> Call[r.Subscription]:
+        return _post(r.Subscription, ["subscriptions", id, "resume"], repeatable=True)
+
+    @endpoint
+    def replay_subscription(self, id: str, after: int) -> Call[r.Subscription]:
+        return _post(r.Subscription, ["subscriptions", id, "replay"], {"after": after})
+
+    @endpoint
+    def rotate_secret(self, id: str, *, overlap_seconds: float = 86_400) -> Call[r.SubscriptionWithSecret]:
+        body = {"overlap_seconds": overlap_seconds}
+        return _post(r.SubscriptionWithSecret, ["subscriptions", id, "rotate-secret"], body)
+
+    @endpoint
+    def delete_subscription(self, id: str) -> Call[None]:
+        return Call("DELETE", path("subscriptions", id), lambda _: None)
+
     # Evidence and erasure
 
     @endpoint

@@ -1,23 +1,19 @@
 """The worker loop: claim, keep the lease alive, report."""
 
 import asyncio
-import logging
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from decision_ledger.client.errors import LedgerError
+from decision_ledger.client.errors import OUTAGE_PAUSE_SECONDS, LedgerError, log, note_outage
 from decision_ledger.client.records import Task
 
 if TYPE_CHECKING:
     from decision_ledger.client.clients import AsyncClient, Client
 
-log = logging.getLogger("decision_ledger.client")
-
 # A claim is never abandoned halfway, since that would waste an attempt. So this is also how long stopping can take.
 _WAIT_SECONDS = 2
-_OUTAGE_PAUSE_SECONDS = 1
 _BEATS_PER_LEASE = 3
 
 
@@ -39,12 +35,6 @@ def _note_failure(task: Task, error: Exception) -> None:
     log.error("Attempt %s of %s failed", task.attempt, task.id, exc_info=error)
 
 
-def _note_outage(error: LedgerError) -> None:
-    if error.status != 503:
-        raise error
-    log.warning("Waiting for the ledger: %s", error)
-
-
 def work(client: "Client", queue: str, handler: Callable[[Task], Any], stop: threading.Event) -> None:
     def keep_alive(task: Task, done: threading.Event) -> None:
         while not done.wait(task.lease_seconds / _BEATS_PER_LEASE):
@@ -55,8 +45,8 @@ def work(client: "Client", queue: str, handler: Callable[[Task], Any], stop: thr
         try:
             tasks = client.claim(queue, wait_seconds=_WAIT_SECONDS)
         except LedgerError as error:
-            _note_outage(error)
-            stop.wait(_OUTAGE_PAUSE_SECONDS)
+            note_outage(error)
+            stop.wait(OUTAGE_PAUSE_SECONDS)
             continue
         for task in tasks:
             threading.Thread(target=keep_alive, args=(task, done := threading.Event()), daemon=True).start()
@@ -85,8 +75,8 @@ async def work_async(
         try:
             tasks = await client.claim(queue, wait_seconds=_WAIT_SECONDS)
         except LedgerError as error:
-            _note_outage(error)
-            await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)
+            note_outage(error)
+            await asyncio.sleep(OUTAGE_PAUSE_SECONDS)
             continue
         for task in tasks:
             heartbeat = asyncio.create_task(keep_alive(task))

@@ -293,6 +293,42 @@ class KeyRevoked(ConfigurationEvent, topic="key.revoked"):
     key_id: str
 
 
+class AboutSubscription(ConfigurationEvent):
+    subscription_id: str
+
+
+class SubscriptionCreated(AboutSubscription, topic="subscription.created"):
+    """The rest of the URL is private text, because it often holds a token."""
+
+    host: str
+    types: tuple[str, ...] | None
+    after: int
+
+
+class SubscriptionPaused(AboutSubscription, topic="subscription.paused"):
+    pass
+
+
+class SubscriptionDisabled(AboutSubscription, topic="subscription.disabled"):
+    reason: Literal["gone", "retries_exhausted"]
+
+
+class SubscriptionResumed(AboutSubscription, topic="subscription.resumed"):
+    pass
+
+
+class SubscriptionReplayed(AboutSubscription, topic="subscription.replayed"):
+    after: int
+
+
+class SubscriptionRotated(AboutSubscription, topic="subscription.rotated"):
+    """It has a new secret."""
+
+
+class SubscriptionDeleted(AboutSubscription, topic="subscription.deleted"):
+    pass
+
+
 class WorkflowSaved(ConfigurationEvent, topic="workflow.saved"):
     workflow: str
     revision: int

@@ -16,11 +16,12 @@ _KINDS = {
     "override": "ovr",
     "key": "key",
     "hold": "hold",
+    "subscription": "sub",
 }
 STEM_LENGTH = 20
 _STEM = f"[0-9a-z]{{{STEM_LENGTH}}}"
 _FORMS = {
-    kind: re.compile(f"{prefix}_{_STEM}" + ("" if kind in ("run", "key", "hold") else "_[0-9]{1,9}"))
+    kind: re.compile(f"{prefix}_{_STEM}" + ("" if kind in ("run", "key", "hold", "subscription") else "_[0-9]{1,9}"))
     for kind, prefix in _KINDS.items()
 }
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")

@@ -1,5 +1,6 @@
 """Strict shapes for what callers send, and how a misfit is reported."""
 
+import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from functools import cache
@@ -31,6 +32,15 @@ def _without_nul(text: str) -> str:
 WithoutNul = AfterValidator(_without_nul)
 Text = Annotated[str, WithoutNul]
 """Text that may reach a column: PostgreSQL refuses NUL, and an event that commits must always project."""
+
+
+def matching(pattern: str, described: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"must be {described}")
+        return text
+
+    return AfterValidator(check)
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> str:

@@ -3,7 +3,16 @@
 They are written in the transaction that writes the entries, so a caller reads its own write.
 """
 
-from decision_ledger.projections import audit_log, decisions, escalations, keys, run_trace, work_queues, workflows
+from decision_ledger.projections import (
+    audit_log,
+    decisions,
+    escalations,
+    keys,
+    run_trace,
+    subscriptions,
+    work_queues,
+    workflows,
+)
 from decision_ledger.store.entries import Entry
 from decision_ledger.store.tables import Changes
 
@@ -14,6 +23,7 @@ TABLES = (
     work_queues.WORK,
     workflows.WORKFLOWS,
     keys.KEYS,
+    subscriptions.SUBSCRIPTIONS,
 )
 
 _PROJECTORS = {
@@ -24,6 +34,7 @@ _PROJECTORS = {
     "override": (decisions.project,),
     "workflow": (workflows.project,),
     "key": (keys.project,),
+    "subscription": (subscriptions.project,),
 }
 
 

@@ -1,5 +1,6 @@
 """What the two databases have in common."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -24,7 +25,7 @@ class StoreUnavailable(Failure):
 
 
 class Database(ABC):
-    """Every method blocks."""
+    """Every method blocks, but `listen`."""
 
     dialect: ClassVar[Literal["sqlite", "postgres"]]
 
@@ -58,6 +59,16 @@ class Database(ABC):
                 tries += 1
                 if tries == _TRIES or not self._recover(error):
                     raise StoreUnavailable(f"The database is unavailable: {self._explain(error)}") from error
+
+    def announce(self, session: Session) -> None:  # noqa: B027
+        """Tells other processes' listeners of this transaction once it commits, if the database can."""
+
+    async def listen(self, heard: Callable[[], None]) -> None:
+        """Calls `heard` once it is listening, and then after each announcement, until it raises `StoreUnavailable`.
+
+        A database that announces nothing never calls it.
+        """
+        await asyncio.Event().wait()
 
     def scrub(self) -> None:  # noqa: B027
         """Gets deleted rows out of the files, as far as the database allows and without failing."""

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from decision_ledger.domain.events import EVENT_TYPES, Event
 from decision_ledger.domain.times import rfc3339
 
-_IN_ENVELOPE = ("originator_id", "originator_version", "timestamp", "tenant")
+IN_ENVELOPE = ("originator_id", "originator_version", "timestamp", "tenant")
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +27,7 @@ class Entry:
 
 @cache
 def _fields(model: type[BaseModel]) -> tuple[tuple[str, Any], ...]:
-    return tuple((name, field.default) for name, field in model.model_fields.items() if name not in _IN_ENVELOPE)
+    return tuple((name, field.default) for name, field in model.model_fields.items() if name not in IN_ENVELOPE)
 
 
 def _plain(value: Any) -> Any:

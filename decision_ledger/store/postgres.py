@@ -1,7 +1,7 @@
 """The PostgreSQL store."""
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
 from typing import Any
@@ -15,7 +15,7 @@ from psycopg.rows import DictRow, dict_row
 from psycopg.sql import SQL, Identifier
 from psycopg_pool import PoolTimeout
 
-from decision_ledger.store.database import LOCK_WAIT_SECONDS, Database
+from decision_ledger.store.database import LOCK_WAIT_SECONDS, Database, StoreUnavailable
 from decision_ledger.store.recorder import LOG, LedgerRecorder, Projections
 from decision_ledger.store.tables import Changes, Row, Session, Table
 
@@ -34,16 +34,20 @@ _SETTINGS = (
 ).encode()
 
 
+def _options(url: str) -> dict[str, Any]:
+    given = conninfo_to_dict(url)
+    ours = {option: value for option, value in _LIBPQ.items() if option not in given}
+    return {"autocommit": True, "row_factory": dict_row, "client_encoding": "UTF8"} | ours
+
+
 class _Datastore(PostgresDatastore):
     """Takes a URL, so that `sslmode` and every other option reach libpq."""
 
     def __init__(self, url: str) -> None:
         super().__init__("", "", "", "", "", originator_id_type="text")
-        given = conninfo_to_dict(url)
         self.pool = ConnectionPool(
             url,
-            kwargs={"autocommit": True, "row_factory": dict_row, "client_encoding": "UTF8"}
-            | {option: value for option, value in _LIBPQ.items() if option not in given},
+            kwargs=_options(url),
             configure=lambda connection: connection.execute(_SETTINGS).close(),
             min_size=1,
             max_size=10,
@@ -132,6 +136,20 @@ class PostgresDatabase(Database):
                 connection.execute(statement)
             yield _Session(connection)
             connection.execute(b"COMMIT")
+
+    def announce(self, session: Session) -> None:
+        session.execute("SELECT pg_notify(current_schema(), '')")
+
+    async def listen(self, heard: Callable[[], None]) -> None:
+        try:
+            async with await psycopg.AsyncConnection[DictRow].connect(self._url, **_options(self._url)) as connection:
+                [schema] = await (await connection.execute(b"SELECT current_schema() AS name")).fetchall()
+                await connection.execute(SQL("LISTEN {}").format(Identifier(schema["name"])))
+                heard()
+                async for _ in connection.notifies():
+                    heard()
+        except psycopg.Error as error:
+            raise StoreUnavailable(f"The database is unavailable: {super()._explain(error)}") from error
 
     def _recover(self, error: Exception) -> bool:
         if isinstance(error.__cause__, PoolTimeout | psycopg.errors.LockNotAvailable):

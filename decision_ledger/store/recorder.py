@@ -99,6 +99,7 @@ class LedgerRecorder(AggregateRecorder):
             receipts[commit] = Receipt([self._enter(*pair, heads, nonce, changes) for pair in pairs], changes, erased)
         changes.complete(session)
         session.write(changes)
+        self._database.announce(session)
         return receipts
 
     def _enter(self, event: Event, stored: StoredEvent, heads: dict[str, Row], nonce: str, changes: Changes) -> Entry:

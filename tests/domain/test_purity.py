@@ -31,6 +31,8 @@ def imports_of(layer):
         ("store", {"domain", "evidence", "failure"}),
         ("projections", {"domain", "store", "evidence", "failure"}),
         ("engine", {"domain", "store", "projections", "models", "evidence", "config", "documents", "failure"}),
+        ("calibration", {"domain"}),
+        ("delivery", {"domain", "store", "projections", "engine", "models", "config"}),
     ],
 )
 def test_a_layer_uses_only_those_below_it(layer, may_use):

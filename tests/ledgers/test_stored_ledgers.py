@@ -34,12 +34,12 @@ def restore(config, folder):
 
 
 def as_known_then(now, then):
-    """A reply without the fields that it has gained since."""
+    """A reply without the fields that it has gained since, or that tell how long the log is now."""
     if isinstance(then, dict) and isinstance(now, dict):
         return {
             key: as_known_then(now[key], value)
             for key, value in then.items()
-            if key != "sequence" or "items" not in then
+            if key not in ("lag", "lag_seconds") and (key != "sequence" or "items" not in then)
         }
     if isinstance(then, list) and isinstance(now, list):
         return [as_known_then(*pair) for pair in zip(now, then, strict=True)]

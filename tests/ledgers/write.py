@@ -12,7 +12,8 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from decision_ledger.config import Config
+from decision_ledger.config import Config, WebhookOptions
+from decision_ledger.store.commits import Commit
 from tests.support.postgres import program, scratch_database
 from tests.support.provider import Provider, fails, says
 from tests.support.service import Clock, running
@@ -53,10 +54,12 @@ def make_history(service):
     api.post("/erasures", {"subject": "a subject"}, 409)
     api.call("DELETE", f"/legal-holds/{api.post('/legal-holds', {'run_id': rejected['id']})['id']}")
     api.post("/erasures", {"run_id": rejected["id"]})
+    subscribe(service, api)
     bundle = api.request("POST", "/exports", json={"format": "bundle"}).content
 
     paths = [f"{decision}/input", f"{decision}/rationale", decision, f"/runs/{live['id']}/trace"]
     paths += ["/decisions", "/escalations", "/keys", "/settings", "/workflows", "/legal-holds", "/audit/key"]
+    paths += ["/subscriptions"]
     return bundle, {
         "key": api.key,
         "time": service.clock.time.isoformat(),
@@ -66,9 +69,23 @@ def make_history(service):
     }
 
 
+def subscribe(service, api):
+    """Leaves one subscription, disabled, so that opening the sample sends nothing anywhere."""
+    kept, dropped = (api.post("/subscriptions", {"url": "http://127.0.0.1:1/"}, 201)["id"] for _ in range(2))
+    api.call("DELETE", f"/subscriptions/{dropped}", status=204)
+    for action, body in (("pause", None), ("resume", None), ("replay", {"after": 1}), ("rotate-secret", None)):
+        api.post(f"/subscriptions/{kept}/{action}", body)
+    subscription, context = service.call(service.ledger.subscriptions.find, "acme", kept), service.ledger.context
+    subscription.disable(act := context.act(), "gone")
+    service.call(context.store.commit, Commit(act.events))
+
+
 def write(folder, name, database_url, provider):
     with tempfile.TemporaryDirectory() as home:
-        with running(Config(Path(home), database_url, SECRET_KEY, provider.adapters), Clock()) as service:
+        loopback = WebhookOptions(allow_networks=["127.0.0.0/8"])
+        with running(
+            Config(Path(home), database_url, SECRET_KEY, provider.adapters, webhooks=loopback), Clock()
+        ) as service:
             bundle, expected = make_history(service)
         if database_url:
             command = [program("pg_dump"), "--inserts", "--no-owner", "--no-privileges", database_url]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from decision_ledger.config import Config
+from decision_ledger.config import Config, NatsOptions
 from decision_ledger.domain.events import EVENT_TYPES
 from decision_ledger.store.entries import event_in
 from tests.support.processes import COMMAND, Installation
@@ -33,7 +33,7 @@ def test_the_examples_print_what_they_say(tmp_path):
         (file := tmp_path / "triage.yaml").write_text(blocks("README.md", "yaml")[0], encoding="utf-8")
         ledger.command("publish", file)
         env = ledger.env | {"TYPESAFE_BASE_URL": server.url, "TYPESAFE_API_KEY": server.api.key}
-        for page in ("README.md", "docs/client.md", "docs/recording.md", "docs/evidence.md"):
+        for page in ("README.md", "docs/client.md", "docs/events.md", "docs/recording.md", "docs/evidence.md"):
             for source in blocks(page, "python"):
                 done = subprocess.run(
                     [sys.executable, "-c", source], env=env, cwd=tmp_path, capture_output=True, text=True, timeout=120
@@ -54,12 +54,14 @@ def test_the_examples_print_what_they_say(tmp_path):
 
 
 def test_the_documented_limits_are_the_defaults(tmp_path):
-    (tmp_path / "ledger.toml").write_text(blocks("docs/operations.md", "toml")[0], encoding="utf-8")
+    tables = [blocks("docs/operations.md", "toml")[0], *blocks("docs/events.md", "toml")]
+    (tmp_path / "ledger.toml").write_text("".join(tables), encoding="utf-8")
     documented, default = Config.load({"LEDGER_HOME": str(tmp_path)}), Config(tmp_path)
     assert (documented.limits.model_dump(exclude_unset=True), documented.engine) == (
         default.limits.model_dump(),
         default.engine,
     )
+    assert (documented.webhooks, documented.nats) == (default.webhooks, NatsOptions(url=documented.nats.url))
 
 
 def test_the_entry_format_lists_every_type_with_its_fields():

@@ -41,6 +41,17 @@ ACCESS = {
     "GET /audit/proof/inclusion": "auditor subscriber",
     "GET /audit/proof/consistency": "auditor subscriber",
     "GET /decisions/{id}/receipt": "auditor subscriber reviewer",
+    "GET /events": "service subscriber auditor",
+    "GET /events/stream": "service subscriber auditor",
+    "GET /events/schemas": "service subscriber auditor",
+    "POST /subscriptions": "",
+    "GET /subscriptions": "",
+    "GET /subscriptions/{id}": "",
+    "DELETE /subscriptions/{id}": "",
+    "POST /subscriptions/{id}/pause": "",
+    "POST /subscriptions/{id}/resume": "",
+    "POST /subscriptions/{id}/replay": "",
+    "POST /subscriptions/{id}/rotate-secret": "",
     "POST /exports": "auditor",
     "POST /erasures": "",
     "POST /legal-holds": "",
@@ -56,7 +67,12 @@ ACCESS = {
     "POST /keys": "",
     "DELETE /keys/{id}": "",
 }
-BODIES = {"override": {"outcome": "refund"}, "review": {"outcome": "refund"}, "check-input": {"input": "x"}}
+BODIES = {
+    "replay": {"after": 0},
+    "override": {"outcome": "refund"},
+    "review": {"outcome": "refund"},
+    "check-input": {"input": "x"},
+}
 
 
 def test_the_table_above_has_every_route(service):
@@ -69,6 +85,7 @@ def test_each_role_may_call_its_routes_and_no_others(service, api):
     callers = {role: api.as_new(role) for role in ROLES}
     for route, roles in ACCESS.items():
         method, path = route.format(id="x", name="x", n=1).split()
+        path += "?after=99" if path.endswith("/stream") else ""  # or it would never end
         assert service.http.request(method, f"/v1{path}").status_code == 401, route
         statuses = {role: caller.request(method, path).status_code for role, caller in callers.items()}
         assert {role for role, status in statuses.items() if status != 403} == {*roles.split(), "admin"}, route
@@ -89,6 +106,7 @@ def test_another_tenants_things_are_not_found_or_listed(service, api):
         "keys": api.id,
     }
     ids["legal-holds"] = api.post("/legal-holds", {"subject": "someone"})["id"]
+    ids["subscriptions"] = api.post("/subscriptions", {"url": "http://127.0.0.1:1/"}, 201)["id"]
     before, stranger = api.events(), service.admin("stranger")
 
     for route in ACCESS:
@@ -96,7 +114,7 @@ def test_another_tenants_things_are_not_found_or_listed(service, api):
             _, kind, *rest = route.split("/")
             method, path = route.format(id=ids.get(kind), name="flow", n=1).split()
             stranger.call(method, path, {"lease": task["lease"]} if kind == "tasks" else BODIES.get(rest[-1]), 404)
-    for path in ("/runs", "/decisions", "/escalations", "/workflows", "/legal-holds"):
+    for path in ("/runs", "/decisions", "/escalations", "/workflows", "/legal-holds", "/subscriptions"):
         assert stranger.all(path) == []
     for target in ({"run_id": run["id"]}, {"decision_id": made["id"]}, {"key_id": api.id}):
         stranger.post("/erasures", target, 404)

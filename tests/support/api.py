@@ -74,6 +74,10 @@ class Api:
     def events(self, **filters):
         return [item["event"] for item in self.all("/audit", limit=1000, **filters)]
 
+    def lines(self):
+        """Every entry's exact bytes."""
+        return self.request("GET", "/audit/entries").content.splitlines()
+
     def story(self, run):
         """The types of a run's events, in order."""
         return [event["type"].removeprefix("ledger.") for event in self.events(run=run["id"])]

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 import uuid
@@ -12,6 +11,8 @@ from urllib.parse import quote
 
 import psycopg
 import pytest
+
+from tests.support.loopback import free_port
 
 _USUAL_URLS = ("postgresql:///postgres", "postgresql://postgres@127.0.0.1/postgres")
 
@@ -66,8 +67,7 @@ class OwnServer:
         self.folder = Path(tempfile.mkdtemp(prefix="ledger-postgres-"))
         if self._user:
             shutil.chown(self.folder, self._user)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        port = free_port()
         self.url = f"postgresql://ledger@127.0.0.1:{port}/postgres"
         settings = (f"port={port}", "listen_addresses=127.0.0.1", f"unix_socket_directories={self.folder}", *settings)
         self._options = " ".join(f"-c {setting}" for setting in settings)
@@ -82,6 +82,13 @@ class OwnServer:
 
     def stop(self, mode="fast"):
         self._run(self._pg_ctl, "stop", "-w", "-m", mode)
+
+    def cut_connections(self):
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            others = "backend_type = 'client backend' AND pid <> pg_backend_pid()"
+            return len(
+                connection.execute(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {others}").fetchall()
+            )
 
     def __enter__(self):
         self._run(self._initdb, "--no-sync", "-U", "ledger", "-A", "trust", "-E", "UTF8", "--locale=C")

@@ -6,11 +6,12 @@ for each ask in turn. With no script, it is sure of the first option.
 
 import asyncio
 import json
-import socket
 import threading
 from collections import Counter
 
 from aiohttp import web
+
+from tests.support.loopback import Loopback
 
 ADAPTERS = ("main", "second", "unsure", "pix-fast")
 
@@ -27,18 +28,13 @@ def fails(status=500, body="{}"):
     return {"status": status, "body": body}
 
 
-class Provider:
+class Provider(Loopback):
     def __init__(self):
         self.requests = []
         self.flowing = threading.Event()
         self.flowing.set()
         self._asked = Counter()
-        self._listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
-        self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
-        self._thread.start()
-        self._call(self._start())
+        super().__init__(web.post("/v1/systemone", self._answer))
 
     @property
     def adapters(self):
@@ -48,20 +44,7 @@ class Provider:
 
     def close(self):
         self.flowing.set()
-        self._call(self._runner.cleanup())
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
-        self._loop.close()
-
-    def _call(self, coroutine):
-        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
-
-    async def _start(self):
-        app = web.Application(client_max_size=2**24)
-        app.router.add_post("/v1/systemone", self._answer)
-        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
-        await self._runner.setup()
-        await web.SockSite(self._runner, self._listener).start()
+        super().close()
 
     async def _answer(self, request):
         body = await request.json()

@@ -72,6 +72,6 @@ def projections(database):
 
 
 @contextmanager
-def running(config, clock):
-    with TestClient(create_app(lambda: open_ledger(config, clock=clock))) as http:
+def running(config, clock, **options):
+    with TestClient(create_app(lambda: open_ledger(config, clock=clock, **options))) as http:
         yield Service(http, clock)

@@ -60,17 +60,17 @@ def failure(status: int, headers: Mapping[str, str], body: Any) -> ModelError:
     for path in _CODE_PATHS:
         code = dig(body, *path)
         if isinstance(code, str | int) and code in _BY_CODE:
-            return ModelError(_BY_CODE[code], f"{detail} ({code})", status, _retry_after(headers))
+            return ModelError(_BY_CODE[code], f"{detail} ({code})", status, retry_after(headers))
     if status == 403 and body is None:
         return ModelError("invalid", f"{detail} and no JSON: a firewall may have blocked this state", status)
     if status < 300:
         # OpenRouter puts the status in the body when a model fails after the headers have gone.
         code = dig(body, "error", "code")
         cause = _cause(code) if isinstance(code, int) else "protocol"
-        return ModelError(cause, f"{detail} and an error", status, _retry_after(headers))
+        return ModelError(cause, f"{detail} and an error", status, retry_after(headers))
     if status < 400:
         detail += ", and redirects are not followed: check base_url"
-    return ModelError(_cause(status), detail, status, _retry_after(headers))
+    return ModelError(_cause(status), detail, status, retry_after(headers))
 
 
 def _cause(status: int) -> Cause:
@@ -81,7 +81,7 @@ def _cause(status: int) -> Cause:
     return "unavailable" if 500 <= status < 600 else "protocol"
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
+def retry_after(headers: Mapping[str, str]) -> float | None:
     """Seconds to wait. An empty or unreadable header is absent, so that the usual backoff applies."""
     if (milliseconds := _duration(headers.get("retry-after-ms", ""))) is not None:
         return milliseconds / 1000

@@ -1,0 +1,76 @@
+"""What the benchmarks share: a scratch ledger, its server, and a workflow."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import uuid
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit, urlunsplit
+
+import psycopg
+
+from decision_ledger.client import Client
+
+COMMAND = [sys.executable, "-m", "decision_ledger"]
+POSTGRES = os.environ.get("LEDGER_BENCH_POSTGRES_URL", "postgresql:///postgres")
+OUTCOMES = ["refund", "delivery", "payment", "account", "product", "other"]
+
+
+def triage(adapter="keywords"):
+    """One decision, which ends the run unless it escalates."""
+    step = {
+        "adapter": adapter,
+        "question": "What is it about?",
+        "threshold": {"value": 0.8, "adapter": adapter},
+        "allowUncalibrated": adapter == "keywords",
+        "outcomes": [{"value": value, "end": True} for value in OUTCOMES],
+    }
+    return {"nodes": [{"id": "triage", "type": "decision", "config": step}]}
+
+
+@contextmanager
+def scratch_database():
+    name, parts = f"ledger_bench_{uuid.uuid4().hex}", urlsplit(POSTGRES)
+    with psycopg.connect(POSTGRES, autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+        try:
+            yield f"postgresql://{parts.netloc}" + urlunsplit(("", "", f"/{name}", parts.query, ""))
+        finally:
+            connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@contextmanager
+def scratch_ledger(database, configuration=""):
+    """Points this process's environment at a new ledger, on "sqlite" or "postgres", and gives an admin key."""
+    with ExitStack() as stack:
+        os.environ["LEDGER_HOME"] = home = stack.enter_context(tempfile.TemporaryDirectory())
+        os.environ["LEDGER_DATABASE_URL"] = stack.enter_context(scratch_database()) if database == "postgres" else ""
+        Path(home, "ledger.toml").write_text(configuration)
+        create = [*COMMAND, "keys", "create", "--tenant", "bench", "--role", "admin", "--name", "benchmark"]
+        yield subprocess.run(create, check=True, capture_output=True, text=True).stdout.strip()
+
+
+@contextmanager
+def serving(key):
+    """A client of a new server process, with that server's `url` and `pid` added."""
+    with subprocess.Popen([*COMMAND, "serve", "--port", "0"], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            with Client(url := re.search(r"http\S+", server.stdout.readline())[0], key) as client:
+                client.settings()
+                client.url, client.pid = url, server.pid
+                yield client
+        finally:
+            server.terminate()
+
+
+def peak_of(pid):
+    """In MB. Not `ru_maxrss`, which a child inherits from this process."""
+    found = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) * 1024 / 1e6 if found else 0
+
+
+def percentile(values, share):
+    return sorted(values)[min(len(values) - 1, int(len(values) * share))]

@@ -1,0 +1,78 @@
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Annotated, Any
+
+from fastapi import Header, Query, Response
+from fastapi.responses import StreamingResponse
+from pydantic import BaseModel, ConfigDict, Field
+from starlette.types import Receive, Scope, Send
+
+from decision_ledger.api.problems import reply
+from decision_ledger.api.queries import Filter, Limit
+from decision_ledger.api.routing import Call, allow, router
+from decision_ledger.client import records
+from decision_ledger.delivery.following import Follower
+from decision_ledger.delivery.schemas import schemas
+from decision_ledger.delivery.selection import Selection, checked_types
+from decision_ledger.domain.errors import invalid
+
+routes = router("Events")
+
+_EVENT_STREAM = "text/event-stream"
+
+
+class FeedQuery(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    after: Annotated[int, Field(ge=0, description="The sequence of the last entry already seen")] = 0
+    types: Filter = Field(None, description="Separated by commas. `*` ends a prefix.")
+    workflow: Filter = None
+    limit: Limit = 100
+    wait_seconds: Annotated[float, Field(ge=0, le=60)] = 0
+
+
+@asynccontextmanager
+async def _following(call: Call, query: FeedQuery, after: int) -> AsyncIterator[Follower]:
+    selection = Selection(query.types and checked_types(query.types.split(",")), query.workflow)
+    async with call.ledger.feed.reader(call.tenant, after, selection) as reader:
+        yield Follower(reader, call.caller, call.ledger.directory)
+
+
+class EventStream(StreamingResponse):
+    """Server-sent events that are framed already, so that many go in one write. `held` is released when it ends."""
+
+    def __init__(self, frames: AsyncIterator[bytes], held: AsyncExitStack) -> None:
+        super().__init__(frames, 200, {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}, _EVENT_STREAM)
+        self._held = held
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async with self._held:
+            await super().__call__(scope, receive, send)
+
+
+@routes.get("/events", response_model=records.EventPage)
+@allow("service", "subscriber", "auditor")
+async def list_events(call: Call, query: Annotated[FeedQuery, Query()]) -> Response:
+    """Pass `next` as the next `after`. You have seen everything when it equals `sequence`."""
+    async with _following(call, query, query.after) as follower:
+        return reply(await follower.page(query.limit, query.wait_seconds))
+
+
+@routes.get("/events/stream", response_class=StreamingResponse, responses={200: {"content": {_EVENT_STREAM: {}}}})
+@allow("service", "subscriber", "auditor")
+async def stream_events(
+    call: Call, query: Annotated[FeedQuery, Query()], last_event_id: Annotated[str, Header()] = ""
+) -> Response:
+    """Each event's `id` is its sequence. `Last-Event-ID` wins over `after`; `limit` and `wait_seconds` do nothing."""
+    if last_event_id and not (last_event_id.isascii() and last_event_id.isdecimal() and len(last_event_id) <= 20):
+        raise invalid("/Last-Event-ID", "must be a sequence")
+    held = AsyncExitStack()
+    follower = await held.enter_async_context(_following(call, query, int(last_event_id or query.after)))
+    return EventStream(follower.frames(), held)
+
+
+@routes.get("/events/schemas", response_model=dict[str, dict[str, Any]])
+@allow("service", "subscriber", "auditor")
+async def get_event_schemas(call: Call) -> Response:
+    """A JSON Schema for each type's whole entry, by type."""
+    return reply(schemas())

@@ -1,0 +1,81 @@
+from datetime import timedelta
+from typing import Annotated
+
+from fastapi import Query, Response
+from pydantic import Field
+
+from decision_ledger.api.problems import reply
+from decision_ledger.api.queries import PageQuery
+from decision_ledger.api.routing import Call, router
+from decision_ledger.client import records
+from decision_ledger.domain.shapes import Shape, Text
+
+routes = router("Subscriptions")
+
+After = Annotated[int, Field(ge=0, description="Delivery begins with the entry after this sequence")]
+
+
+class SubscriptionRequest(Shape):
+    url: Annotated[Text, Field(max_length=2000)]
+    types: Annotated[list[Annotated[Text, Field(max_length=100)]], Field(min_length=1, max_length=100)] | None = None
+    after: After | None = None
+
+
+class Replay(Shape):
+    after: After
+
+
+class Rotation(Shape):
+    overlap_seconds: Annotated[float, Field(ge=0, le=30 * 86400, description="The old secret signs too")] = 86400
+
+
+async def _shown(call: Call, id: str, **more: str) -> Response:
+    return reply(await call.ledger.subscriptions.get(call.tenant, id) | more)
+
+
+@routes.post("/subscriptions", status_code=201, response_model=records.SubscriptionWithSecret)
+async def create_subscription(call: Call, body: SubscriptionRequest) -> Response:
+    """With no `after`, it begins now. `secret` is shown only here."""
+    return reply(await call.ledger.subscriptions.create(call.caller, body.url, body.types, body.after), 201)
+
+
+@routes.get("/subscriptions", response_model=records.Page[records.Subscription])
+async def list_subscriptions(call: Call, query: Annotated[PageQuery, Query()]) -> Response:
+    return reply(await call.ledger.subscriptions.page(call.tenant, query.window))
+
+
+@routes.get("/subscriptions/{id}", response_model=records.Subscription)
+async def get_subscription(call: Call, id: str) -> Response:
+    return await _shown(call, id)
+
+
+@routes.delete("/subscriptions/{id}", status_code=204)
+async def delete_subscription(call: Call, id: str) -> Response:
+    await call.ledger.subscriptions.delete(call.caller, id)
+    return Response(status_code=204)
+
+
+@routes.post("/subscriptions/{id}/pause", response_model=records.Subscription)
+async def pause_subscription(call: Call, id: str) -> Response:
+    await call.ledger.subscriptions.pause(call.caller, id)
+    return await _shown(call, id)
+
+
+@routes.post("/subscriptions/{id}/resume", response_model=records.Subscription)
+async def resume_subscription(call: Call, id: str) -> Response:
+    """Goes on at once from where it was paused, disabled or waiting to retry."""
+    await call.ledger.subscriptions.resume(call.caller, id)
+    return await _shown(call, id)
+
+
+@routes.post("/subscriptions/{id}/replay", response_model=records.Subscription)
+async def replay_subscription(call: Call, id: str, body: Replay) -> Response:
+    """Moves its position, back or forward."""
+    await call.ledger.subscriptions.replay(call.caller, id, body.after)
+    return await _shown(call, id)
+
+
+@routes.post("/subscriptions/{id}/rotate-secret", response_model=records.SubscriptionWithSecret)
+async def rotate_secret(call: Call, id: str, body: Rotation | None = None) -> Response:
+    overlap = timedelta(seconds=(body or Rotation()).overlap_seconds)
+    return await _shown(call, id, secret=await call.ledger.subscriptions.rotate_secret(call.caller, id, overlap))

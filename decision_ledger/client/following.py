@@ -1,0 +1,42 @@
+"""Follows the feed by long polling, which resumes from a number and passes through any proxy."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from typing import Any
+
+from decision_ledger.client.errors import OUTAGE_PAUSE_SECONDS, LedgerError, note_outage
+from decision_ledger.client.records import Event, EventPage
+
+
+def query_for(types: str | Iterable[str] | None, workflow: str | None, *, stoppable: bool) -> dict[str, Any]:
+    wanted = types if types is None or isinstance(types, str) else list(types)
+    return {"types": wanted, "workflow": workflow, "limit": 1000, "wait_seconds": 2 if stoppable else 25}
+
+
+def follow(page_after: Callable[[int], EventPage], after: int, stop: threading.Event) -> Iterator[Event]:
+    while not stop.is_set():
+        try:
+            page = page_after(after)
+        except LedgerError as error:
+            note_outage(error)
+            stop.wait(OUTAGE_PAUSE_SECONDS)
+            continue
+        yield from (event for event in page.items if not stop.is_set())
+        after = page.next
+
+
+async def follow_async(
+    page_after: Callable[[int], Awaitable[EventPage]], after: int, stop: asyncio.Event
+) -> AsyncIterator[Event]:
+    while not stop.is_set():
+        try:
+            page = await page_after(after)
+        except LedgerError as error:
+            note_outage(error)
+            await asyncio.sleep(OUTAGE_PAUSE_SECONDS)
+            continue
+        for event in page.items:
+            if not stop.is_set():
+                yield event
+        after = page.next

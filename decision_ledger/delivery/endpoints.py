@@ -1,0 +1,61 @@
+"""A webhook's URL and secrets, which are private text, and its signatures (Standard Webhooks)."""
+
+import hmac
+import os
+from base64 import b64decode, b64encode
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime, timedelta
+from typing import Self
+
+from yarl import URL
+
+from decision_ledger.store.private import Vault
+from decision_ledger.store.tables import Changes, Session
+
+TEXT = "endpoint"
+_SECRET_PREFIX = "whsec_"
+
+
+def new_secret() -> str:
+    return _SECRET_PREFIX + b64encode(os.urandom(32)).decode()
+
+
+def signature(secret: str, id: str, timestamp: int, body: bytes) -> str:
+    key = b64decode(secret.removeprefix(_SECRET_PREFIX))
+    return "v1," + b64encode(hmac.digest(key, f"{id}.{timestamp}.".encode() + body, "sha256")).decode()
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Endpoint:
+    url: str
+    secret: str
+    previous: str | None = None
+    previous_until: float = 0
+
+    @classmethod
+    def read(cls, session: Session, vault: Vault | None) -> Self | None:
+        stored = vault.read(session, [TEXT]).get(TEXT) if vault else None
+        return cls(**stored) if stored else None
+
+    def keep(self, changes: Changes, vault: Vault) -> None:
+        vault.put(changes, TEXT, asdict(self))
+
+    @property
+    def shown_url(self) -> str:
+        url = URL(self.url)
+        return str(url.with_password("***")) if url.password else self.url
+
+    def rotated(self, now: datetime, overlap: timedelta) -> Self:
+        """The old secret signs too for a while, so that the receiver can change over when it likes."""
+        previous = self.secret if overlap else None
+        return replace(self, secret=new_secret(), previous=previous, previous_until=(now + overlap).timestamp())
+
+    def headers(self, id: str, body: bytes, now: datetime) -> dict[str, str]:
+        timestamp = int(now.timestamp())
+        secrets = (self.secret, self.previous if now.timestamp() < self.previous_until else None)
+        return {
+            "Content-Type": "application/cloudevents+json",
+            "webhook-id": id,
+            "webhook-timestamp": str(timestamp),
+            "webhook-signature": " ".join(signature(secret, id, timestamp, body) for secret in secrets if secret),
+        }

@@ -1,0 +1,153 @@
+"""The feed: one listener for each process, and any number of readers."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from decision_ledger.delivery.selection import Item, Selection
+from decision_ledger.delivery.tail import STRETCH, Tail
+from decision_ledger.domain.errors import Refused
+from decision_ledger.engine.context import Context, log_failure
+from decision_ledger.store.database import StoreUnavailable
+from decision_ledger.store.tables import Row
+
+EVERYTHING = Selection()
+
+_BACKSTOP_SECONDS = 1
+_RECONNECT_SECONDS = 1
+# Waking a reader costs the event loop about a third of this. So however many there are, writers keep most of it.
+_PAUSE_PER_READER = 0.00015
+_LONGEST_PAUSE = 0.5
+
+
+def check_position(after: int, head: int) -> None:
+    if after > head:
+        raise Refused("bad_state", f"`after` is past the end of the log, which has {head} entries.", sequence=head)
+
+
+class Reader:
+    """One subscriber's place in a tenant's log."""
+
+    def __init__(self, tail: Tail, after: int, selection: Selection) -> None:
+        self.tail = tail
+        self.position = after
+        """Every entry up to here has been taken, or was not wanted."""
+        self._selection = selection
+        self._unread: deque[Item] = deque()
+
+    @property
+    def is_behind(self) -> bool:
+        return self.position < self.tail.head
+
+    async def take(self, limit: int = STRETCH, *, last: bool = False) -> list[Item]:
+        """The wanted entries of the next stretch, which may have none. `last` says that no more will be taken."""
+        if self.is_behind and not self._unread:
+            most = limit if last and self._selection.is_everything else STRETCH
+            self._unread.extend(await self.tail.stretch(self.position, most))
+        taken: list[Item] = []
+        while self._unread and len(taken) < limit:
+            item = self._unread.popleft()
+            self.position = item.sequence
+            if self._selection.wants(item):
+                taken.append(item)
+        return taken
+
+    async def wait(self, seconds: float | None = None) -> bool:
+        """Until there is more to take, or the time is up. False once the feed has ended, as it does at shutdown."""
+        await self.tail.wait_beyond(self.position, seconds)
+        return not self.tail.ended
+
+
+class Feed:
+    def __init__(self, context: Context) -> None:
+        self._store, self._tick = context.store, context.options.tick_seconds
+        self._tails: dict[str, Tail] = {}
+        self._stirred = asyncio.Event()
+        self._catching_up = asyncio.Lock()
+        self._loops: list[asyncio.Task[None]] = []
+        self._ended = False
+        self._failing_since: float | None = None
+        self.is_listening = False
+        self._store.on_commit = self._stirred.set
+
+    @property
+    def blind_seconds(self) -> float:
+        """How long readers have been waiting on a database that does not answer."""
+        return time.monotonic() - self._failing_since if self._failing_since and self._tails else 0
+
+    @asynccontextmanager
+    async def reader(self, tenant: str, after: int | None, selection: Selection = EVERYTHING) -> AsyncIterator[Reader]:
+        """It sees all that was committed before this call. With no `after`, it begins at the head."""
+        self._loops = self._loops or [asyncio.create_task(self._watch()), asyncio.create_task(self._listen())]
+        tail = self._tails.setdefault(tenant, Tail(self._store, tenant, self._catching_up))
+        tail.readers += 1
+        try:
+            if self._ended:
+                tail.end()
+            await self._look_at([tail])
+            check_position(after or 0, tail.head)
+            yield Reader(tail, tail.head if after is None else after, selection)
+        finally:
+            tail.readers -= 1
+            if not tail.readers:
+                self._forget(tail)
+
+    def end(self) -> None:
+        """Ends every wait, so that open streams do not hold up a shutdown."""
+        self._ended = True
+        for tail in self._tails.values():
+            tail.end()
+
+    async def close(self) -> None:
+        self.end()
+        for loop in self._loops:
+            loop.cancel()
+        await asyncio.gather(*self._loops, return_exceptions=True)
+
+    def _forget(self, tail: Tail) -> None:
+        if self._tails.get(tail.tenant) is tail:
+            del self._tails[tail.tenant]
+
+    async def _look_at(self, tails: list[Tail]) -> None:
+        known = {tail.tenant: (tail, tail.head) for tail in tails}
+        sql = "SELECT * FROM heads WHERE id = ANY(?)"
+        heads: list[Row] = await self._store.read(lambda session: session.all(sql, list(known)))
+        for head in heads:
+            tail, before = known[head["id"]]
+            if head["sequence"] < before:  # a restore or a failover lost entries, so its readers must start afresh
+                tail.end()
+                self._forget(tail)
+            else:
+                tail.advance(head)
+
+    async def _watch(self) -> None:
+        """An announcement only says when to look. One that is missed delays entries, and cannot lose them."""
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_BACKSTOP_SECONDS if self.is_listening else self._tick):
+                    await self._stirred.wait()
+            self._stirred.clear()
+            try:
+                if self._tails:
+                    await self._look_at(list(self._tails.values()))
+                self._failing_since = None
+            except Exception as error:
+                if not (self._failing_since or isinstance(error, StoreUnavailable)):
+                    log_failure("The feed is waiting", error)
+                self._failing_since = self._failing_since or time.monotonic()
+            readers = sum(tail.readers for tail in self._tails.values())
+            await asyncio.sleep(min(readers * _PAUSE_PER_READER, _LONGEST_PAUSE))
+
+    async def _listen(self) -> None:
+        def heard() -> None:
+            self.is_listening = True
+            self._stirred.set()
+
+        while True:
+            with suppress(StoreUnavailable):
+                await self._store.database.listen(heard)
+            self.is_listening = False
+            self._stirred.set()
+            await asyncio.sleep(_RECONNECT_SECONDS)

@@ -1,0 +1,58 @@
+"""The feed over HTTP, as pages and as server-sent events. Both stop when the caller's key is revoked."""
+
+import time
+from collections.abc import AsyncIterator
+from contextlib import suppress
+
+import orjson
+
+from decision_ledger.delivery.feed import Reader
+from decision_ledger.delivery.selection import Item
+from decision_ledger.delivery.tail import STRETCH
+from decision_ledger.domain.errors import Refused
+from decision_ledger.engine.directory import Caller, Directory
+from decision_ledger.projections.paging import View
+from decision_ledger.store.database import StoreUnavailable
+
+KEEP_ALIVE_SECONDS = 15
+_PAGE_BYTES = 4 * 2**20
+_PAGE_SCAN = 50_000
+
+
+class Follower:
+    def __init__(self, reader: Reader, caller: Caller, directory: Directory) -> None:
+        self._reader, self._caller, self._directory = reader, caller, directory
+
+    async def _take(self, limit: int = STRETCH, *, last: bool = False) -> list[Item]:
+        items = await self._reader.take(limit, last=last)
+        # After the take, so that nothing committed after a revocation gets out.
+        if self._reader.tail.configured > self._caller.configuration.sequence:
+            self._caller = await self._directory.refreshed(self._caller)
+        return items
+
+    async def page(self, limit: int, wait_seconds: float) -> View:
+        """`next` is the last entry looked at, so it never passes an unread one, and moves even if none matched."""
+        reader, deadline = self._reader, time.monotonic() + wait_seconds
+        began, size, lines = reader.position, 0, list[bytes]()
+        while len(lines) < limit and size < _PAGE_BYTES and reader.position - began < _PAGE_SCAN:
+            if reader.is_behind:
+                taken = [item.line for item in await self._take(limit - len(lines), last=True)]
+                lines += taken
+                size += sum(map(len, taken))
+            elif lines or (left := deadline - time.monotonic()) <= 0 or not await reader.wait(left):
+                break
+        items = orjson.Fragment(b"[%b]" % b",".join(lines))
+        return {"items": items, "next": reader.position, "sequence": reader.tail.head}
+
+    async def frames(self) -> AsyncIterator[bytes]:
+        """It ends at a frame's boundary. The client then reconnects, and is told if it is no longer welcome."""
+        reader, told = self._reader, self._reader.position
+        yield b"retry: 1000\n\n"
+        with suppress(Refused, StoreUnavailable):
+            while await reader.wait(KEEP_ALIVE_SECONDS):
+                items = await self._take()
+                frames = [b"id: %d\ndata: %b\n\n" % (item.sequence, item.line) for item in items]
+                if reader.position > (items[-1].sequence if items else told):
+                    frames.append(b"id: %d\n\n" % reader.position)  # moves the resume point, and raises no event
+                told = reader.position
+                yield b"".join(frames) or b": keep-alive\n\n"

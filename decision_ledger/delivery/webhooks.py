@@ -1,0 +1,126 @@
+"""Webhooks: one signed POST for each entry, and the next only after a 2xx."""
+
+import os
+import random
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import aiohttp
+
+from decision_ledger.config import WebhookOptions
+from decision_ledger.delivery.addresses import Guard, NotAllowed
+from decision_ledger.delivery.channel import Courier, Undelivered
+from decision_ledger.delivery.endpoints import Endpoint
+from decision_ledger.delivery.selection import Item, Selection
+from decision_ledger.delivery.subscriptions import Subscriptions
+from decision_ledger.domain.subscription import Subscription
+from decision_ledger.engine.context import Context
+from decision_ledger.models.adapters.failures import retry_after
+from decision_ledger.projections import subscriptions as listed
+from decision_ledger.store.commits import Commit, Conflict
+from decision_ledger.store.deliveries import Destination
+from decision_ledger.store.tables import Session
+
+_REPLY_BYTES = 64 * 1024
+_LONGEST_RETRY_AFTER = 86_400
+
+
+class Webhooks:
+    name = "webhooks"
+
+    def __init__(self, context: Context, options: WebhookOptions, guard: Guard, subscriptions: Subscriptions) -> None:
+        self.context, self.options = context, options
+        self._guard, self._subscriptions = guard, subscriptions
+
+    @cached_property
+    def http(self) -> aiohttp.ClientSession:
+        """No limit on connections, which dead endpoints would use up, and no proxy, which would evade the guard."""
+        guard = self._guard
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, resolver=guard.resolver, socket_factory=guard.socket_for),
+            timeout=aiohttp.ClientTimeout(total=self.options.timeout_seconds),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"User-Agent": "decision-ledger"},
+            auto_decompress=False,
+            trust_env=False,
+        )
+
+    def destinations(self, session: Session) -> list[Destination]:
+        return listed.active(session)
+
+    async def courier(self, destination: Destination) -> Courier:
+        subscription = await self._subscriptions.find(destination.tenant, destination.id)
+        _, endpoint = await self._subscriptions.endpoint(destination.id)
+        return _Webhook(self, destination, subscription, endpoint, Selection(subscription.types))
+
+    async def close(self) -> None:
+        if "http" in vars(self):
+            await self.http.close()
+
+
+@dataclass
+class _Webhook:
+    webhooks: Webhooks
+    destination: Destination
+    subscription: Subscription
+    endpoint: Endpoint | None
+    selection: Selection
+    at_once: int = field(default=1, init=False)
+
+    async def send(self, items: list[Item]) -> int:
+        if self.endpoint is None:
+            raise Undelivered("This subscription's URL is lost. Delete it and make another.")
+        item, webhooks = items[0], self.webhooks
+        headers = self.endpoint.headers(item.id, item.line, webhooks.context.now())
+        try:
+            reply = await webhooks.http.post(self.endpoint.url, data=item.line, headers=headers, allow_redirects=False)
+        except TimeoutError:
+            raise Undelivered(f"No reply within {webhooks.options.timeout_seconds:g} seconds.") from None
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            raise Undelivered(f"Not delivered: {_cause_of(error)}.") from None
+        async with reply:
+            # Only the status counts. Reading a short body lets the connection be used again.
+            if (reply.content_length or _REPLY_BYTES) < _REPLY_BYTES:
+                with suppress(aiohttp.ClientError, TimeoutError):
+                    await reply.read()
+        if 200 <= reply.status < 300:
+            return 1
+        redirect = " Redirects are not followed." if 300 <= reply.status < 400 else ""
+        reason = f"The endpoint answered {reply.status}.{redirect}"
+        raise Undelivered(reason, retry_after=retry_after(reply.headers), gone=reply.status == 410)
+
+    async def is_outdated(self) -> bool:
+        store, destination = self.webhooks.context.store, self.destination
+        return await store.read(lambda session: listed.last_change(session, destination.id)) != destination.changed
+
+    async def after_failure(self, failure: Undelivered, failures: int) -> float:
+        context, waits = self.webhooks.context, self.webhooks.options.retry_seconds
+        if failure.gone or failures > len(waits):
+            self.subscription.disable(act := context.act(), "gone" if failure.gone else "retries_exhausted")
+            with suppress(Conflict):  # an admin has changed it meanwhile, which earns it another try
+                await context.store.commit(Commit(act.events))
+            return 0
+        asked = min(failure.retry_after or 0, _LONGEST_RETRY_AFTER)
+        return max(waits[failures - 1] * random.uniform(1, 1.1), asked)
+
+
+def _cause_of(error: Exception) -> str:
+    """In words of our own, because aiohttp's can quote the URL or the reply."""
+    match error:
+        case aiohttp.ClientConnectorCertificateError():
+            return "the endpoint's TLS certificate is not valid"
+        case aiohttp.ClientSSLError():
+            return "the TLS handshake failed"
+        case aiohttp.ClientConnectorDNSError():
+            return "the host's name does not resolve"
+        case aiohttp.ClientConnectorError(os_error=NotAllowed() as refusal):
+            return str(refusal)
+        case aiohttp.ClientConnectorError():
+            return f"cannot connect ({os.strerror(error.errno).lower()})" if error.errno else "cannot connect"
+        case aiohttp.ClientConnectionError() | OSError():
+            return "the connection was closed before a reply"
+        case ValueError():
+            return "the URL cannot be used"
+        case _:
+            return "the reply is not HTTP"

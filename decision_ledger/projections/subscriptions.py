@@ -1,0 +1,104 @@
+"""Subscriptions, each with how far its delivery has got."""
+
+from dataclasses import fields
+from datetime import datetime
+
+from decision_ledger.domain import events as ev
+from decision_ledger.domain.times import to_micros
+from decision_ledger.projections.paging import Listing, View, Window, head, time_at, time_of
+from decision_ledger.store import deliveries
+from decision_ledger.store.deliveries import Destination
+from decision_ledger.store.entries import Entry, data_in
+from decision_ledger.store.tables import Changes, Row, Session, Table
+
+SUBSCRIPTIONS = Table(
+    "subscriptions",
+    {
+        "id": "text",
+        "tenant": "text",
+        "status": "text",
+        "reason": "text",
+        "sequence": "bigint",
+        "changed": "bigint",
+        "started": "bigint",
+        "start_after": "bigint",
+    },
+)
+
+_STATUS = {
+    ev.SubscriptionPaused: "paused",
+    ev.SubscriptionDisabled: "disabled",
+    ev.SubscriptionResumed: "active",
+    ev.SubscriptionDeleted: "deleted",
+}
+_SELECT = (
+    "SELECT t.*, e.time, e.state FROM subscriptions t JOIN events e ON e.tenant = t.tenant AND e.sequence = t.sequence"
+)
+_STANDING = "t.status <> 'deleted'"
+
+
+def project(entry: Entry, changes: Changes) -> None:
+    event = entry.event
+    id, row = event.originator_id, dict[str, object](changed=entry.sequence)
+    if isinstance(event, ev.SubscriptionCreated | ev.SubscriptionReplayed):
+        row |= {"started": entry.sequence, "start_after": event.after}
+    elif status := _STATUS.get(type(event)):
+        row |= {"status": status, "reason": vars(event).get("reason")}
+    if isinstance(event, ev.SubscriptionCreated):
+        row |= {"id": id, "tenant": event.tenant, "sequence": entry.sequence, "status": "active", "reason": None}
+        changes.put(SUBSCRIPTIONS, row)
+    else:
+        changes.update(SUBSCRIPTIONS, id, **row)
+
+
+def _destination(row: Row) -> Destination:
+    return Destination(*(row[field.name] for field in fields(Destination)))
+
+
+def active(session: Session) -> list[Destination]:
+    """Of every tenant."""
+    return [_destination(row) for row in session.all("SELECT * FROM subscriptions WHERE status = 'active'")]
+
+
+def last_change(session: Session, id: str) -> int:
+    return sum(row["changed"] for row in session.all("SELECT changed FROM subscriptions WHERE id = ?", id))
+
+
+def count(session: Session, tenant: str) -> int:
+    return len(session.all(f"SELECT 1 FROM subscriptions t WHERE tenant = ? AND {_STANDING}", tenant))
+
+
+def _views(session: Session, tenant: str, rows: list[Row], now: datetime) -> list[View]:
+    last, standing = head(session, tenant), deliveries.stored(session, [_destination(row) for row in rows])
+
+    def view(row: Row) -> View:
+        progress = standing[row["id"]]
+        lag = max(0, last - progress.position)
+        waited = to_micros(now) - time_at(session, tenant, progress.position + 1) if lag else 0
+        return {
+            "id": row["id"],
+            "types": data_in(row["state"])["types"],
+            "status": row["status"],
+            "reason": row["reason"],
+            "position": progress.position,
+            "lag": lag,
+            "lag_seconds": max(0, waited) / 1e6,
+            "failures": progress.failures,
+            "retry_at": time_of(progress.retry_at),
+            "last_error": progress.error,
+            "last_error_at": time_of(progress.error_at),
+            "last_delivered_at": time_of(progress.delivered_at),
+            "created_at": time_of(row["time"]),
+        }
+
+    return [view(row) for row in rows]
+
+
+def get(session: Session, tenant: str, id: str, now: datetime) -> View | None:
+    rows = session.all(f"{_SELECT} WHERE t.id = ? AND t.tenant = ? AND {_STANDING}", id, tenant)
+    return next(iter(_views(session, tenant, rows, now)), None)
+
+
+def page(session: Session, tenant: str, window: Window, now: datetime) -> View:
+    listing = Listing(_SELECT, tenant).where(_STANDING)
+    return listing.page(session, window, lambda rows: _views(session, tenant, rows, now), newest_first=False)

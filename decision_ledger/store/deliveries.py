@@ -1,0 +1,59 @@
+"""How far each webhook and relay has got. This is not history: losing it only makes entries be sent again."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from decision_ledger.store.tables import Session, Table
+
+DELIVERIES = Table(
+    "deliveries",
+    {
+        "id": "text",
+        "changed": "bigint",
+        "position": "bigint",
+        "failures": "bigint",
+        "retry_at": "bigint",
+        "delivered_at": "bigint",
+        "error_at": "bigint",
+        "error": "text",
+    },
+)
+
+
+@dataclass(slots=True)
+class Progress:
+    id: str
+    changed: int = 0
+    """The last change of its destination that it has taken in."""
+    position: int = 0
+    """Every entry up to here was delivered, or was not wanted."""
+    failures: int = 0
+    retry_at: int | None = None
+    delivered_at: int | None = None
+    error_at: int | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Destination:
+    """Where one tenant's entries go. The numbers are sequences, and are 0 for a relay, which never changes."""
+
+    id: str
+    tenant: str
+    changed: int = 0
+    started: int = 0
+    """The entry that last said where to begin."""
+    start_after: int = 0
+
+    def aligned(self, progress: Progress) -> Progress:
+        """A replay moves the position, and any change ends the wait for a retry."""
+        if progress.changed >= self.changed:
+            return progress
+        position = self.start_after if progress.changed < self.started else progress.position
+        return replace(progress, changed=self.changed, position=position, failures=0, retry_at=None)
+
+
+def stored(session: Session, destinations: Sequence[Destination]) -> dict[str, Progress]:
+    rows = session.all("SELECT * FROM deliveries WHERE id = ANY(?)", [each.id for each in destinations])
+    found = {row["id"]: Progress(**row) for row in rows}
+    return {each.id: each.aligned(found.get(each.id) or Progress(each.id)) for each in destinations}
