@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 
 from decision_ledger.api import (
     audit,
+    console,
     decisions,
     erasure,
     escalations,
@@ -64,6 +65,7 @@ def create_app(open_ledger: Callable[[], AbstractAsyncContextManager[Ledger]]) -
     )
     for each in (*_RESOURCES, health):
         app.router.routes += each.routes.routes
+    console.mount(app)
     return app
 
 

@@ -1,0 +1,109 @@
+"""How times, numbers and addresses are written. Every time is in UTC, as the filters and the log are."""
+
+from collections.abc import Callable, Iterable, Mapping
+from datetime import date, datetime
+from typing import Any
+from urllib.parse import urlencode
+
+import orjson
+
+from decision_ledger.models.text import strings_in
+from decision_ledger.projections.paging import View
+
+NOTHING = "\N{EN DASH}"
+_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
+
+
+def address(path: str, /, **query: Any) -> str:
+    given = {name: value for name, value in query.items() if value is not None}
+    return f"{path}?{urlencode(given)}" if given else path
+
+
+def moment(time: str, pattern: str = "%d %b %Y, %H:%M:%S UTC") -> str:
+    written = datetime.fromisoformat(time).strftime(pattern)
+    return written.removeprefix("0") if pattern.startswith("%d") else written
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def duration(seconds: float) -> str:
+    for unit, length in _UNITS:
+        if seconds >= length:
+            return counted(int(seconds // length), unit)
+    return counted(max(0, int(seconds)), "second")
+
+
+def age(time: str, now: datetime) -> str:
+    return duration((now - datetime.fromisoformat(time)).total_seconds())
+
+
+def percent(share: float | None, decimals: int = 0) -> str:
+    """Only all is 100%, and only none is 0%."""
+    if share is None:
+        return NOTHING
+    least = 10.0 ** -(decimals + 2)
+    if 0 < share < least:
+        return f"<{least:.{decimals}%}"
+    return f">{1 - least:.{decimals}%}" if 1 - least < share < 1 else f"{share:.{decimals}%}"
+
+
+def score(value: float | None, beside: float | None = None) -> str:
+    """Two decimals, or as many as it takes to tell a confidence from the threshold beside it."""
+    if value is None:
+        return NOTHING
+    decimals = next((n for n in range(2, 10) if beside is None or round(value, n) != round(beside, n)), 2)
+    return f"{value:.{decimals}f}"
+
+
+def person(actor: View | None) -> str:
+    """A key whose name has been erased is known by its id."""
+    return str(actor.get("name") or actor["id"]) if actor else NOTHING
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ").replace(".", " ").strip("/ ").capitalize()
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else orjson.dumps(value, option=orjson.OPT_INDENT_2).decode()
+
+
+def prose(reply: Any) -> list[str]:
+    """The sentences in a model's reply, wherever its format keeps them."""
+    return [text for text in strings_in(reply) if len(text.split(maxsplit=3)) > 3]
+
+
+def number(value: int) -> str:
+    return f"{value:,}"
+
+
+def ceiling(most: int) -> int:
+    """The top of a chart's scale: a round number, with a whole half."""
+    magnitude: int = 10 ** (len(str(most)) - 1)
+    return next(top for times in (1, 2, 3, 4, 6, 8, 10) if (top := times * magnitude) >= most and top % 2 == 0)
+
+
+def short(value: float) -> str:
+    size, unit = next((each for each in ((10**6, "M"), (1000, "k")) if value >= each[0]), (1, ""))
+    return f"{value / size:g}{unit}"
+
+
+def labelled(values: Iterable[str], labels: Mapping[str, str] | None = None) -> dict[str, str]:
+    """The options of a menu."""
+    return {value: words(value) if labels is None else labels.get(value, value) for value in values}
+
+
+def is_day(text: str) -> bool:
+    try:
+        return date.fromisoformat(text).isoformat() == text
+    except ValueError:
+        return False
+
+
+FILTERS: tuple[Callable[..., Any], ...] = (
+    *(moment, duration, age),
+    *(number, counted, percent, score, ceiling, short),
+    *(person, words, as_text, prose, labelled),
+)

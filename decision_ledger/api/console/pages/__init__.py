@@ -1,0 +1,1 @@
+"""One module for each part of the console. Its template has the same name."""

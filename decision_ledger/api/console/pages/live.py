@@ -1,0 +1,60 @@
+"""Keeps an open review queue up to date. The server follows the feed, which a reviewer may not read."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, suppress
+
+import orjson
+from starlette.responses import Response
+
+from decision_ledger.api.console.guard import Pages
+from decision_ledger.api.console.rendering import render
+from decision_ledger.api.console.visit import Visit
+from decision_ledger.api.console.waiting import Waiting, is_open
+from decision_ledger.api.decisions import InspectorQuery, inspect_decision
+from decision_ledger.api.escalations import approve_escalation
+from decision_ledger.api.events import EventStream
+from decision_ledger.delivery.feed import Reader
+from decision_ledger.store.database import StoreUnavailable
+
+pages = Pages()
+
+_PAUSE_SECONDS = 0.5
+_QUIET_SECONDS = 15
+_KEEP_ALIVE = b":\n\n"
+_SIGNED_OUT = b"event: signed-out\ndata:\n\n"
+
+
+@pages.get("/live/queue", needs=approve_escalation)
+async def follow_queue(visit: Visit) -> Response:
+    """`showing` is the decision on the page, whose reviewer is told if somebody else answers it."""
+    if showing := visit.given.get("showing"):
+        await visit.use(inspect_decision, showing, InspectorQuery())
+    held = AsyncExitStack()
+    reader = await held.enter_async_context(visit.ledger.feed.reader(visit.tenant, None))
+    return EventStream(_frames(visit, reader, showing), held)
+
+
+async def _frames(visit: Visit, reader: Reader, showing: str | None) -> AsyncIterator[bytes]:
+    """An entry only says when to look again, so a busy ledger costs no more than two looks a second."""
+    sent = None
+    with suppress(StoreUnavailable):  # the browser connects again by itself
+        while await visit.identify():
+            reader.position = reader.tail.head
+            frame = await _frame(visit, showing)
+            yield _KEEP_ALIVE if frame == sent else frame
+            sent = frame
+            await asyncio.sleep(_PAUSE_SECONDS)
+            if not await reader.wait(_QUIET_SECONDS):
+                return
+        yield _SIGNED_OUT
+
+
+async def _frame(visit: Visit, showing: str | None) -> bytes:
+    waiting = await Waiting.now(visit)
+    parts = {"list": await render("parts/waiting", visit=visit, waiting=waiting, showing=showing), "taken": ""}
+    if showing and showing not in waiting.decision_ids:
+        decision = await visit.use(inspect_decision, showing, InspectorQuery())
+        if not is_open(decision):
+            parts["taken"] = await render("parts/taken", visit=visit, decision=decision, waiting=waiting)
+    return b"data: " + orjson.dumps(parts) + b"\n\n"

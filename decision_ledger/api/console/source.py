@@ -1,0 +1,92 @@
+"""A workflow document as text: writing it, reading it, finding a problem's line, and comparing two."""
+
+import re
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from typing import Any
+
+import yaml
+from jsonpointer import JsonPointer
+
+from decision_ledger.api.console.formats import as_text
+from decision_ledger.documents import from_json, from_yaml
+from decision_ledger.domain.errors import Issue
+
+_STATED_LINE = re.compile(r"\(line ([0-9]+), column [0-9]+\)\.$")
+_CONTEXT_LINES = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """A problem or a warning, at the line that it is about."""
+
+    line: int
+    issue: Issue
+    blocks: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    change: str
+    """`same`, `added` or `removed`."""
+    text: str
+
+
+class _Dumper(yaml.SafeDumper):
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        """Indents lists, as people do."""
+        super().increase_indent(flow, False)
+
+
+def text_of(document: Any) -> str:
+    """YAML, unless it would not read back the same: the writer leaves `1e3` unquoted, which is read as a number."""
+    text = yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
+    return text if from_yaml(text) == document else as_text(document)
+
+
+def document_in(text: str) -> Any:
+    return from_json(text.encode()) if text.lstrip().startswith("{") else from_yaml(text)
+
+
+def marks(text: str, issues: list[Issue], *, blocks: bool) -> list[Mark]:
+    try:
+        root = yaml.compose(text.replace("\t", " "), yaml.SafeLoader)  # JSON is YAML, but for its tabs
+    except (yaml.YAMLError, RecursionError):
+        root = None
+    found = (Mark(_line_of(issue, text, root), issue, blocks) for issue in issues)
+    return sorted(found, key=lambda mark: mark.line)
+
+
+def _line_of(issue: Issue, text: str, node: yaml.Node | None) -> int:
+    """The line of the value at the issue's pointer or, if that is missing, of the nearest one that should hold it."""
+    if not issue.pointer and (stated := _STATED_LINE.search(issue.detail)):
+        return min(int(stated[1]), text.count("\n") + 1)
+    position = 0
+    for part in JsonPointer(issue.pointer).parts:
+        if part not in (children := _children(node)):
+            break
+        start, node = children[part]
+        position = start.start_mark.index
+    return text.count("\n", 0, position) + 1
+
+
+def _children(node: yaml.Node | None) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+    """Each child by its name in a pointer: the node that it starts with, and its value."""
+    if isinstance(node, yaml.MappingNode):
+        return {str(key.value): (key, value) for key, value in node.value}
+    if isinstance(node, yaml.SequenceNode):
+        return {str(index): (item, item) for index, item in enumerate(node.value)}
+    return {}
+
+
+def differences(old: Any, new: Any) -> list[list[Line]]:
+    """Each stretch that differs, with a few lines around it."""
+    before, after = text_of(old).splitlines(), text_of(new).splitlines()
+    stretches = []
+    for group in SequenceMatcher(None, before, after).get_grouped_opcodes(_CONTEXT_LINES):
+        lines: list[Line] = []
+        for change, old_start, old_end, new_start, new_end in group:
+            lines += (Line("same" if change == "equal" else "removed", text) for text in before[old_start:old_end])
+            lines += (Line("added", text) for text in after[new_start:new_end] if change != "equal")
+        stretches.append(lines)
+    return stretches

@@ -1,0 +1,38 @@
+// Keeps the draft's numbered lines in step with its text, and leads from a problem to its line.
+
+const form = document.getElementById("draft");
+const text = form.elements.document;
+const lines = form.querySelector("ol");
+
+// Only the lines that changed are replaced, so a mark moves with its line and goes once that line is edited.
+text.addEventListener("input", () => {
+  const old = [...lines.children];
+  const now = text.value.split("\n");
+  const shared = Math.min(old.length, now.length);
+  let [before, after] = [0, 0];
+  while (before < shared && old[before].textContent === now[before]) before++;
+  while (before + after < shared && old.at(-1 - after).textContent === now.at(-1 - after)) after++;
+
+  const fresh = new DocumentFragment();
+  for (const line of now.slice(before, now.length - after)) {
+    fresh.append(Object.assign(document.createElement("li"), { textContent: line }));
+  }
+  for (const line of old.slice(before, old.length - after)) line.remove();
+  lines.insertBefore(fresh, lines.children[before] ?? null);
+  text.scrollTo(0, 0); // the sheet has grown to fit, so only the frame around it scrolls
+});
+
+for (const mark of document.querySelectorAll("[data-line]")) {
+  const line = lines.children[mark.dataset.line - 1];
+  mark.addEventListener("click", () => {
+    const index = [...lines.children].indexOf(line);
+    if (index < 0) return;
+    const end = text.value.split("\n", index + 1).join("\n").length;
+    text.setSelectionRange(end, end);
+    text.focus({ preventScroll: true });
+    line.scrollIntoView({ block: "center" });
+  });
+}
+
+const frame = form.querySelector(".editor");
+frame.scrollTop = (lines.querySelector(".bad")?.offsetTop ?? 0) - frame.clientHeight / 3;

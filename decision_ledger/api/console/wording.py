@@ -1,0 +1,143 @@
+"""The ledger's vocabulary, in words for people who are not programmers."""
+
+from collections import defaultdict
+
+from decision_ledger.api.console import formats
+from decision_ledger.domain.graph import Graph, TaskStep
+from decision_ledger.projections.paging import View
+
+CAUSES = {
+    "abstained": "The model declined to choose",
+    "not_configured": "The model is not set up",
+    "cap_exceeded": "The daily cap was used up",
+    "threshold_mismatch": "The threshold was set for another model",
+    "timeout": "The model took too long",
+    "unavailable": "The model could not be reached",
+    "rate_limited": "The provider was limiting requests",
+    "quota": "The provider's quota was used up",
+    "auth": "The provider refused the credentials",
+    "invalid": "The provider refused the request",
+    "protocol": "The model's reply made no sense",
+    "paused": "Models were paused",
+    "interrupted": "The server stopped while asking",
+}
+DOUBTS = {
+    "low_confidence": "The model was not sure enough",
+    "unknown_confidence": "The model did not say how sure it was",
+    "no_threshold": "This step has no threshold",
+    "uncalibrated": "This model's confidence is not calibrated",
+}
+ACTIONS = {
+    "proceed": "Went ahead",
+    "escalate": "Asked a person",
+    "follow_edge": "Took the route for doubt",
+    "take_safest": "Took the safest outcome",
+    "end_run": "Ended the run",
+    "record": "Only recorded",
+}
+DECIDERS = {
+    "model": "The model",
+    "fallback": "The fallback model",
+    "policy": "The step's rule",
+    "approval": "Approval",
+    "override": "Override",
+}
+POLICIES = {
+    "escalate_human": "Ask a person",
+    "route_to_fallback_model": "Ask the fallback model",
+    "take_safest_outcome": "Take the safest outcome",
+    "retry_once_then_escalate": "Try again, then ask a person",
+    "end_run": "End the run",
+    "keep_waiting": "Keep waiting",
+    "full_400d": "400 days",
+    "days_30": "30 days",
+    "hash_only": "Not kept, only its hash",
+}
+CLOSINGS = {
+    "step_started": "a later step has started",
+    "run_ended": "the run has ended",
+    "cancelled": "the run was cancelled",
+    "rejected": "the run was rejected",
+    "recorded": "it was asked outside any run",
+}
+STATES = {
+    "ready": "Waiting for a worker",
+    "running": "In progress",
+    "held": "On hold, so that a person can override",
+    "escalated": "Waiting for a person",
+}
+REFUSALS = {
+    "bad_state": "it came too late",
+    "precondition_failed": "the decision had changed",
+    "override_disabled": "overrides were turned off",
+    "invalid_outcome": "the step has no such outcome",
+}
+SPECIAL_EDGES = {"$below_threshold": "If not sure enough", "$unknown": "If there is no answer"}
+DONE = {
+    "overridden": "Your override is on record, and the run follows it.",
+    "reviewed": "Your review is on record.",
+    "saved": "The draft is saved. Runs do not use it until it is published.",
+    "published": "Published. New runs use this version.",
+    "settings": "The settings are saved.",
+    "revoked": "The key is revoked, and whoever held it is signed out.",
+}
+"""What a page says after a form. The address holds only the key, so no link can make the console say anything else."""
+
+_DISCLOSURES = {"input": "Input read", "rationale": "Rationale read", "input_check": "Input checked against its hash"}
+_ENTRIES = {
+    "run.ended": "Run {status}",
+    "step.started": "Step “{node}” started",
+    "step.resumed": "Step “{node}” tried again",
+    "step.completed": "Step “{node}” completed",
+    "step.failed": "Step “{node}” failed, on attempt {attempt}",
+    "decision.reviewed": "Reviewed: “{outcome}” is right",
+    "escalation.opened": "Sent to the review queue",
+    "escalation.approved": "Approved “{outcome}”",
+    "escalation.rejected": "Rejected",
+    "escalation.cancelled": "Taken off the review queue",
+    "escalation.expired": "Nobody answered in time",
+    "escalation.refused": "A late answer was refused",
+    "override.applied": "Overridden to “{outcome}”",
+    "workflow.saved": "Draft of {workflow} saved",
+    "workflow.published": "Version {workflow_version} of {workflow} published",
+    "key.created": "Key created, with the role {role}",
+    "export.created": "Decisions exported as {format}",
+}
+
+
+def entry(type: str, data: View) -> str:
+    """What an entry of the log says, in one line. A type with no sentence here is called by its name."""
+    match topic := type.removeprefix("ledger."):
+        case "run.routed":
+            return f"{STATES[data['state']]}, at “{data['node']}”"
+        case "decision.made" if data.get("cause"):
+            return CAUSES[data["cause"]]
+        case "decision.made" if data["action"] == "record":
+            return "Question answered, outside any run"
+        case "decision.made":
+            return f"The model picked “{data['pick']}”, with confidence {formats.score(data['confidence'])}"
+        case "decision.finalized":
+            return f"Decision final: “{data['outcome']}”" if data["outcome"] and data["node"] else "Decision final"
+        case "decision.disclosed":
+            return _DISCLOSURES[data["text"]]
+        case "override.refused":
+            return f"An override was refused: {REFUSALS.get(data['code'], data['code'])}"
+    return _ENTRIES.get(topic, formats.words(topic)).format_map(defaultdict(str, data))
+
+
+def doubt(decision: View) -> str:
+    """Why the model's answer was not simply taken."""
+    return CAUSES.get(decision["cause"]) or DOUBTS.get(decision["doubt"], "")
+
+
+def title(graph: Graph, node: str) -> str:
+    return next(str(each.get("title") or node) for each in graph.document["nodes"] if each["id"] == node)
+
+
+def consequence(graph: Graph, node: str, outcome: str) -> str:
+    """What a person's choice of this outcome does to the run."""
+    target = graph.decision(node).edges.get(outcome)
+    if target is None:
+        return "Ends the run"
+    verb = "Sends the run to the task" if isinstance(graph.steps[target], TaskStep) else "Moves the run on to"
+    return f"{verb} “{title(graph, target)}”"

@@ -1,0 +1,132 @@
+import re
+
+import pytest
+
+from decision_ledger.api import console
+from tests.console.visiting import Visitor, text_of
+from tests.support.provider import says
+from tests.support.workflows import then_tasks
+
+# Who may use each page, besides admins.
+ACCESS = {
+    "GET /": "reviewer auditor",
+    "GET /queue": "reviewer",
+    "GET /queue/{decision}": "reviewer",
+    "POST /queue/{decision}": "reviewer",
+    "GET /live/queue?showing={decision}": "reviewer",
+    "GET /decisions": "reviewer auditor",
+    "POST /decisions": "auditor",
+    "GET /decisions/{decision}": "reviewer auditor",
+    "GET /decisions/{decision}/receipt": "reviewer auditor",
+    "POST /decisions/{decision}/override": "reviewer",
+    "POST /decisions/{decision}/review": "reviewer",
+    "GET /runs": "reviewer auditor",
+    "GET /runs/{run}": "reviewer auditor",
+    "GET /audit": "auditor",
+    "POST /audit": "auditor",
+    "GET /audit/checkpoint": "auditor",
+    "GET /workflows": "auditor",
+    "POST /workflows": "",
+    "GET /workflows/{name}": "auditor",
+    "GET /workflows/{name}/draft": "auditor",
+    "POST /workflows/{name}/draft": "",
+    "GET /settings": "auditor",
+    "POST /settings": "",
+    "POST /settings/keys": "",
+    "POST /settings/keys/{key}/revoke": "",
+}
+SECRET = "a line that only reviewers read"
+
+pytestmark = pytest.mark.parametrize("database_url", [None])  # no query here is the console's own
+
+
+def requests(**ids):
+    ids = dict.fromkeys(("decision", "run", "name", "key"), "x") | ids
+    return [(*route.format(**ids).split(), roles.split()) for route, roles in ACCESS.items()]
+
+
+@pytest.fixture
+def ids(api):
+    api.publish(then_tasks())
+    run = api.start({"main": says("refund", 0.1), "text": SECRET})
+    return {"decision": run["decisions"][0]["id"], "run": run["id"], "name": "flow", "key": api.id}
+
+
+def test_each_role_may_use_its_pages_and_no_others(service, api):
+    mounted = {(*route.methods, re.sub("{.*?}", "x", route.path)) for route in console.routes()}
+    open_to_all = {("GET", "/sign-in"), ("POST", "/sign-in"), ("GET", "/sign-in/x"), ("POST", "/sign-out")}
+    assert mounted - open_to_all == {(method, path.partition("?")[0]) for method, path, _ in requests()}
+
+    visitors = {role: Visitor.signed_in(api.as_new(role)) for role in ("reviewer", "auditor", "admin")}
+    for method, path, roles in requests():
+        replies = {role: (each.get if method == "GET" else each.post)(path) for role, each in visitors.items()}
+        assert {role for role, reply in replies.items() if reply.status_code != 403} == {*roles, "admin"}, path
+        assert max(reply.status_code for reply in replies.values()) < 500, path
+
+        stranger = Visitor(service.http).request(method, path)
+        assert stranger.status_code == 401 if method == "POST" else "/sign-in" in stranger.headers["location"], path
+
+
+@pytest.mark.parametrize("role", ["reviewer", "auditor"])
+def test_a_role_is_offered_only_what_it_may_use(api, ids, role):
+    visitor, seen, waiting = Visitor.signed_in(api.as_new(role)), {}, ["/"]
+    while waiting:
+        if (path := waiting.pop()) not in seen:
+            reply = seen[path] = visitor.get(path)
+            assert reply.status_code in (200, 303), path
+            waiting += (
+                [reply.headers["location"]] if reply.is_redirect else re.findall('<a [^>]*href="(/.*?)"', reply.text)
+            )
+
+    assert f"/runs/{ids['run']}" in seen
+    everything = "".join(reply.text for reply in seen.values())
+    assert (SECRET in everything) == (role == "reviewer")
+    closed = {path for method, path, roles in requests(**ids) if method == "POST" and role not in roles}
+    offered = re.findall(r'<form [^>]*method="post" action="([^"?]*)[^>]*>(?:(?!</form>).)*<button', everything, re.S)
+    assert offered
+    assert not closed & set(offered)
+
+
+def test_each_read_of_private_text_is_recorded(api, ids):
+    reviewer, auditor = api.as_new("reviewer"), api.as_new("auditor")
+    for path in ("/queue/{decision}", "/decisions/{decision}", "/runs/{run}", "/decisions"):
+        Visitor.signed_in(reviewer).read(path.format(**ids))
+    Visitor.signed_in(auditor).read("/decisions/{decision}".format(**ids))
+
+    reads = [(each["actor"]["id"], each["text"]) for each in api.data({"id": ids["run"]}, "decision.disclosed")]
+    assert reads == [(reviewer.id, "input")] * 2 + [(reviewer.id, "rationale"), (auditor.id, "rationale")]
+
+
+def test_another_tenants_things_are_not_found(service, api, ids):
+    before, stranger = api.events(), Visitor.signed_in(service.admin("stranger"))
+    for method, path, _ in requests(**ids):
+        if any(id in path for id in (ids["decision"], ids["run"], ids["key"])) or path.endswith("/flow"):
+            reply = stranger.get(path) if method == "GET" else stranger.post(path, outcome="refund", revision="1")
+            assert reply.status_code == 404, path
+    assert stranger.get(f"/queue?answered={ids['decision']}").status_code == 404
+    assert "What should happen?" not in stranger.read("/workflows/flow/draft")
+    assert api.events() == before
+
+
+def test_no_form_works_without_this_visitors_token_or_from_another_site(api, ids):
+    visitor, other = Visitor.signed_in(api), Visitor.signed_in(api)
+    before, own, others = api.events(), visitor.csrf, other.csrf
+    fields = {"answer": "approve", "outcome": "refund", "revision": "1", "key": api.key, "note": "typed with care"}
+    forms = [path for method, path, _ in requests(**ids) if method == "POST"]
+    for path in (*forms, "/sign-in", "/sign-out"):
+        for token, site in (("", "same-origin"), ("é", "same-origin"), (others, "same-origin"), (own, "same-site")):
+            reply = visitor.request("POST", path, {"Sec-Fetch-Site": site}, data=fields | {"csrf": token})
+            assert (reply.status_code, "typed with care" in text_of(reply)) == (403, True), path
+    assert (api.events(), visitor.is_signed_in) == (before, True)
+
+
+def test_every_page_has_a_strict_policy_and_nothing_inline(api, ids):
+    visitor = Visitor.signed_in(api)
+    paths = [path for method, path, _ in requests(**ids) if method == "GET" and not path.startswith("/live")]
+    for path in (*paths, "/sign-in", "/runs/missing"):
+        reply = visitor.get(path)
+        policy = dict(each.split(" ", 1) for each in reply.headers["content-security-policy"].split("; "))
+        assert set(policy.values()) == {"'self'", "'none'"}
+        assert {policy[name] for name in ("default-src", "base-uri", "frame-ancestors")} == {"'none'"}
+        assert reply.headers["cache-control"] == "no-store"
+        assert not re.search(r"<style|<script(?![^>]* src=)|<[^>]* (style|on\w+)=", reply.text), path

@@ -1,0 +1,32 @@
+import re
+from itertools import combinations
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from decision_ledger.api.console.diagram import Diagram
+from decision_ledger.domain.defaults import filled
+from decision_ledger.domain.document import Document
+from decision_ledger.domain.graph import Graph
+from decision_ledger.domain.settings import Settings
+from tests.support.workflows import decision, edge
+
+STEPS = 7
+routes = st.dictionaries(
+    st.tuples(st.integers(0, STEPS - 2), st.sampled_from(["refund", "dismiss", "$unknown"])), st.integers(1, STEPS)
+)
+
+
+@settings(max_examples=50, deadline=None)
+@given(routes, st.permutations(range(STEPS)))
+def test_routes_point_down_and_those_to_different_steps_never_share_a_line(routes, listed):
+    edges = [edge(str(at), str(min(at + leap, STEPS - 1)), way) for (at, way), leap in routes.items()]
+    document = Document.read({"start": "0", "nodes": [decision(str(n), end=()) for n in listed], "edges": edges})
+    document = filled(document, Settings(), draft=False).model_dump(by_alias=True, exclude_none=True)
+    diagram = Diagram.of(Graph.of("flow", 1, document))
+
+    lines = [tuple(map(int, re.match(r"M\d+ (\d+)H(\d+).*V(\d+)", wire.path).groups())) for wire in diagram.wires]
+    assert (len(lines), next(iter(diagram.boxes))) == (len(edges), "0")
+    assert all(top < bottom and x < diagram.width for top, x, bottom in lines)
+    for (top, x, bottom), (other_top, other_x, other_bottom) in combinations(lines, 2):
+        assert x != other_x or bottom == other_bottom or bottom < other_top or other_bottom < top

@@ -1,0 +1,145 @@
+"""A reviewer's work, in Chromium."""
+
+from playwright.sync_api import expect
+
+from decision_ledger.evidence import verify_receipt
+from tests.console.browsing import click, download, press
+from tests.support.provider import refuses, says
+from tests.support.workflows import FALLBACK, then_tasks
+
+
+def doubtful(text, pick="refund"):
+    return {"text": text, "main": says(pick, 0.42)}
+
+
+def inspector(run):
+    return f"/decisions/{run['decisions'][0]['id']}"
+
+
+def test_the_queue_is_cleared_by_keyboard_oldest_first(tabs, admin):
+    admin.publish(then_tasks())
+    runs = [admin.start(doubtful(text)) for text in ("first", "second", "third")]
+    runs.append(admin.start({"text": "fourth", "main": refuses()}))
+    page = tabs.open(admin.as_new("reviewer"), "/")
+    item, said = page.locator("article"), page.get_by_role("status")
+
+    for shown in ("first", "What should happen?", "not sure enough", "Confidence 0.42", "Threshold 0.80"):
+        expect(item).to_contain_text(shown)
+    expect(item.locator(".effect")).to_have_text(
+        ["Sends the run to the task “pay”", "Sends the run to the task “notify”", "Fails the run, for good"]
+    )
+    press(page, "j")
+    expect(item).to_contain_text("second")
+    press(page, "k")
+    page.keyboard.type("nare 2 keys typed here")
+    page.keyboard.press("Escape")
+    press(page, "a")
+    expect(said).to_contain_text("You approved “refund”")
+    press(page, "2")
+    expect(said).to_contain_text("You chose “dismiss”")
+    press(page, "r")
+    expect(item).to_contain_text("The model declined to choose. There is no pick, so approving takes the safest")
+    press(page, "a")
+    expect(page.get_by_text("Nothing is waiting")).to_be_visible()
+
+    decisions = [admin.inspect(run) for run in runs]
+    assert [(each["outcome"], each["decided_by"], each["escalation"]["status"]) for each in decisions] == [
+        ("refund", "approval", "approved"),
+        ("dismiss", "override", "cancelled"),
+        (None, None, "rejected"),
+        ("dismiss", "approval", "approved"),
+    ]
+    assert decisions[0]["escalation"]["note"] == "are 2 keys typed here"
+
+
+def test_a_key_that_is_held_down_answers_one_item(tabs, admin):
+    admin.publish(then_tasks())
+    admin.start_many([doubtful("same")] * 2)
+    page = tabs.open(admin, "/queue")
+    with page.expect_navigation():
+        page.keyboard.down("a")
+    page.keyboard.down("a")  # as long as it is not let go, this is a repeat
+    page.keyboard.press("n")
+    expect(page.get_by_label("Note")).to_be_focused()
+    assert page.locator("form[aria-busy]").count() == 0
+    assert len(admin.all("/escalations", status="pending")) == 1
+
+
+def test_the_queue_follows_arrivals_colleagues_and_its_own_key(tabs, admin):
+    admin.publish(then_tasks())
+    reviewer = admin.as_new("reviewer")
+    page = tabs.open(reviewer, "/queue")
+    expect(page.get_by_text("Nothing is waiting")).to_be_visible()
+
+    first = admin.start(doubtful("just arrived"))
+    expect(page.locator("article")).to_contain_text("just arrived")
+    page.get_by_label("Note").fill("half written")
+    admin.start(doubtful("behind it"))
+    expect(page.locator("#waiting li")).to_have_count(2)
+
+    admin.as_new("reviewer", "night shift").answer(first, "reject")
+    expect(page.get_by_role("alert")).to_contain_text("night shift rejected it")
+    expect(page.get_by_role("button", name="Approve")).to_be_disabled()
+    expect(page.get_by_label("Note")).to_have_value("half written")
+    assert len(admin.data(first, "decision.disclosed")) == 1
+
+    admin.call("DELETE", f"/keys/{reviewer.id}", status=204)
+    expect(page.get_by_text("This page has stopped updating")).to_be_visible()
+
+
+def test_without_scripts_a_late_answer_is_told_who_was_first(tabs, admin):
+    admin.publish(then_tasks())
+    run = admin.start(doubtful("contested"))
+    page = tabs.open(admin, "/queue", java_script_enabled=False)
+    admin.as_new("reviewer", "night shift").answer(run, "approve")
+    page.get_by_label("Note").fill("my reasons")
+    click(page, "dismiss")
+
+    expect(page.get_by_role("alert")).to_contain_text("night shift approved “refund”")
+    expect(page.get_by_label("Your note")).to_have_value("my reasons")
+    assert admin.inspect(run)["outcome"] == "refund"
+
+
+def test_an_override_reroutes_the_run_and_shows_in_its_trace(tabs, admin):
+    admin.publish(then_tasks(**FALLBACK))
+    run = admin.start(doubtful("broken vase") | {"second": says("refund", 0.7, reply={"why": "it is in pieces"})})
+    page = tabs.open(admin.as_new("reviewer", "day shift"), inspector(run))
+    expect(page.locator("tbody tr")).to_contain_text(["main-1.0", "second-1.0"])
+    for shown in ("broken vase", "it is in pieces", "The fallback model"):
+        expect(page.locator("main")).to_contain_text(shown)
+
+    page.get_by_role("radio", name="dismiss").check()
+    page.get_by_label("Note").fill("already replaced")
+    click(page, "Override")
+    expect(page.locator(".summary")).to_contain_text("day shift override")
+    expect(page.locator("blockquote")).to_have_text("already replaced")
+    assert admin.run(run)["step"]["node"] == "notify"
+
+    receipt = download(page, "Download the receipt", "link")
+    assert "ledger.override.applied" in str(verify_receipt(receipt.read_bytes(), admin.vkey))
+
+    click(page, "See the run", "link")
+    expect(page.locator(".step.reached .name")).to_have_text(["triage", "notify"])
+    expect(page.locator(".exit.taken text")).to_have_text(["dismiss"])
+    expect(page.locator(".timeline")).to_contain_text("Overridden to “dismiss”")
+
+
+def test_a_refused_override_says_why_and_keeps_the_note(tabs, admin):
+    admin.publish(then_tasks())
+    run = admin.start()
+    page = tabs.open(admin.as_new("reviewer"), inspector(run))
+    page.get_by_role("radio", name="dismiss").check()
+    page.get_by_label("Note").fill("\nworth keeping")
+
+    admin.override(run, "refund")
+    click(page, "Override")
+    expect(page.get_by_role("alert")).to_contain_text("the decision had changed")
+    admin.claim("pay")
+    click(page, "Override")
+    expect(page.get_by_role("alert")).to_contain_text("it came too late")
+    expect(page.locator("main")).to_contain_text("because a later step has started")
+
+    click(page, "Record the review")
+    decision = admin.inspect(run)
+    assert [each["code"] for each in decision["refusals"]] == ["precondition_failed", "bad_state"]
+    assert (decision["outcome"], decision["reviews"][0]["note"]) == ("refund", "\nworth keeping")

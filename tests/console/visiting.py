@@ -1,0 +1,54 @@
+"""The console over plain HTTP: one visitor, with one cookie."""
+
+import html
+import re
+
+from decision_ledger.api.console.visit import COOKIE
+
+
+class Visitor:
+    def __init__(self, http, cookie=""):
+        self.http, self.cookie = http, cookie
+
+    @classmethod
+    def signed_in(cls, api):
+        visitor = cls(api.http)
+        assert visitor.post("/sign-in", key=api.key).status_code == 303
+        return visitor
+
+    def request(self, method, path, headers=None, **options):
+        headers = {"Cookie": f"{COOKIE}={self.cookie}", **(headers or {})}
+        reply = self.http.request(method, path, headers=headers, follow_redirects=False, **options)
+        self.cookie = reply.cookies.get(COOKIE, self.cookie)
+        self.http.cookies.clear()
+        return reply
+
+    def get(self, path):
+        return self.request("GET", path)
+
+    @property
+    def csrf(self):
+        return re.search(r'name="csrf" value="(.*?)"', self.get("/sign-in").text)[1]
+
+    @property
+    def is_signed_in(self):
+        return self.get("/decisions").status_code == 200
+
+    def post(self, path, /, **fields):
+        return self.request("POST", path, data={"csrf": self.csrf, **fields})
+
+    def read(self, path):
+        return self.text_after(self.get(path))
+
+    def submit(self, path, /, **fields):
+        return self.text_after(self.post(path, **fields))
+
+    def text_after(self, reply):
+        while reply.status_code == 303:
+            reply = self.get(reply.headers["location"])
+        assert reply.status_code == 200, reply.text
+        return text_of(reply)
+
+
+def text_of(reply):
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", reply.text)).split())
