@@ -1,26 +1,37 @@
 """A first look: sample tickets through the embedded model."""
 
+import asyncio
 import sys
 from contextlib import nullcontext
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from decision_ledger import samples
 from decision_ledger.cli.batch import Summary
-from decision_ledger.cli.database import Port, with_ledger
+from decision_ledger.cli.database import Port
 from decision_ledger.cli.output import say, table
 from decision_ledger.cli.workflows import read_workflow
 from decision_ledger.client import Run
 from decision_ledger.rows import Row, RowFile
+from decision_ledger.samples import TENANT
 
 if TYPE_CHECKING:
+    from decision_ledger.cli.demo_history import Clock
     from decision_ledger.wiring import Ledger
 
-TENANT = "demo"
 WORKFLOW = "support-triage"
 _SHOWN = 5
 _TEXT_WIDTH = 56
+
+
+@dataclass(frozen=True, slots=True)
+class _Invitation:
+    key: str
+    link: str
+    waiting: Run | None
+    """A run that waits for a person."""
 
 
 def demo(
@@ -31,29 +42,51 @@ def demo(
     from decision_ledger import server
 
     with nullcontext() if no_serve else server.listen("127.0.0.1", port) as listener:
-        key, waiting = with_ledger(_triage)
+        invitation = asyncio.run(_prepare())
+        url = server.url_of(listener) if listener else "http://127.0.0.1:8000"
         command = sys.argv[0] if sys.argv[0].endswith("decision-ledger") else "decision-ledger"
         say()
         say("Try it from another terminal:" if listener else f"To look around, start `{command} serve`, and then:")
-        say(f"  export LEDGER_URL={server.url_of(listener) if listener else 'http://127.0.0.1:8000'}")
-        say(f"  export LEDGER_API_KEY={key}")
+        say(f"  export LEDGER_URL={url}")
+        say(f"  export LEDGER_API_KEY={invitation.key}")
         say(f"  {command} escalations")
-        if waiting:
+        if waiting := invitation.waiting:
             say(f"  {command} approve {waiting.decisions[-1].escalation_id}")
             say(f"  {command} trace {waiting.id}")
+        say()
+        say("Or open the console. This link signs in once, within an hour; after that, use the key:")
+        say(f"  {url}/sign-in/{invitation.link}")
         if listener:
             say()
-            say(f"Serving on {server.url_of(listener)} (routes at /docs). Press Ctrl-C to stop.")
+            say(f"Serving on {url} (routes at /docs). Press Ctrl-C to stop.")
             server.serve(listener)
 
 
-async def _triage(ledger: "Ledger") -> tuple[str, Run | None]:
+async def _prepare() -> _Invitation:
+    from decision_ledger.cli.demo_history import Clock
+    from decision_ledger.config import Config
+    from decision_ledger.engine.sign_ins import SignIns
+    from decision_ledger.wiring import log_to_stderr, open_ledger
+
+    log_to_stderr()
+    async with open_ledger(Config.load(), clock=(clock := Clock())) as ledger:
+        key, waiting = await _triage(ledger, clock)
+        return _Invitation(key, await SignIns(ledger.context, ledger.directory).link_for(key), waiting)
+
+
+async def _triage(ledger: "Ledger", clock: "Clock") -> tuple[str, Run | None]:
     """Returns an admin key, and a run that waits for a person."""
+    from decision_ledger.cli.demo_history import History
     from decision_ledger.engine.starting import Started
 
     await ledger.notary.check_key()
     adapter = await _adapter(ledger)
+    # Time never goes back along a tenant's log, so only a new one can be given a past.
+    if is_new := await ledger.context.store.configured(TENANT) is None:
+        clock.rewind()
     token = (await ledger.administration.create_key(TENANT, "admin", "demo admin")).token
+    if is_new:
+        await _publish(ledger, token, adapter, spotCheckRate=0)  # an earlier version, to compare with
     await _publish(ledger, token, adapter)
 
     file = RowFile(samples.TICKETS)
@@ -63,12 +96,15 @@ async def _triage(ledger: "Ledger") -> tuple[str, Run | None]:
         {"workflow": WORKFLOW, "input": ticket, "idempotency_key": f"demo:{adapter}:{file.digest}:{ticket['id']}"}
         for ticket in tickets
     ]
+    if is_new:
+        say("Most get sample history: made-up dates over two weeks, and model-labelled answers from a sample reviewer.")
+        await History(ledger, clock).play(requests)
     summary, waiting = Summary(), []
     results = await ledger.starter.start_batch(await ledger.directory.authenticate(token), requests)
     for ticket, result in zip(tickets, results, strict=True):
         if not isinstance(result, Started):
             raise result
-        summary.add(run := Run.model_validate(result.run), result.repeated)
+        summary.add(run := Run.model_validate(result.run), result.repeated and not is_new)
         if run.step and run.step.state == "escalated":
             waiting.append((run, ticket["text"]))
 
@@ -99,11 +135,12 @@ async def _adapter(ledger: "Ledger") -> str:
     return "local"
 
 
-async def _publish(ledger: "Ledger", token: str, adapter: str) -> None:
+async def _publish(ledger: "Ledger", token: str, adapter: str, **changes: Any) -> None:
     from decision_ledger.projections import workflows
 
     document = read_workflow(samples.WORKFLOW)
     config = document["nodes"][0]["config"]
+    config |= changes
     config["adapter"] = config["threshold"]["adapter"] = adapter
     saved = await ledger.context.store.read(lambda session: workflows.get(session, TENANT, WORKFLOW))
     if not (saved and saved["version"] and saved["document"] == document):

@@ -1,5 +1,6 @@
 # Routes the support tickets of an imaginary online shop.
 # The tickets in tickets.jsonl and the examples below are synthetic: a language model wrote them.
+title: Support triage (sample)
 nodes:
   - id: triage
     type: decision
@@ -13,6 +14,8 @@ nodes:
       allowUncalibrated: true
       belowThreshold: escalate_human
       onAbstain: escalate_human
+      # Far more than a busy step needs, so that two hundred tickets are enough to measure the model.
+      spotCheckRate: 0.5
       # Each value is a word that customers use, because the keywords adapter looks for it in the text.
       outcomes:
         - value: refund
