@@ -112,7 +112,7 @@ def test_an_override_reroutes_the_run_and_shows_in_its_trace(tabs, admin):
     page.get_by_label("Note").fill("already replaced")
     click(page, "Override")
     expect(page.locator(".summary")).to_contain_text("day shift override")
-    expect(page.locator("blockquote")).to_have_text("already replaced")
+    expect(page.locator(".timeline blockquote")).to_have_text("already replaced")
     assert admin.run(run)["step"]["node"] == "notify"
 
     receipt = download(page, "Download the receipt", "link")
