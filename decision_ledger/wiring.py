@@ -29,12 +29,14 @@ from decision_ledger.engine.notary import Notary
 from decision_ledger.engine.oversight import Oversight
 from decision_ledger.engine.proofs import Proofs
 from decision_ledger.engine.recording import Questions
+from decision_ledger.engine.reports import Reports
 from decision_ledger.engine.runs import Runs
 from decision_ledger.engine.starting import Starter
 from decision_ledger.engine.tasks import Tasks
 from decision_ledger.engine.timers import Timers
 from decision_ledger.models.registry import Registry
 from decision_ledger.projections import AllProjections
+from decision_ledger.projections.rebuild import reproject
 from decision_ledger.store import migrations, signing_keys
 from decision_ledger.store.application import LedgerApplication
 from decision_ledger.store.database import Database
@@ -64,6 +66,7 @@ class Ledger:
     proofs: Proofs
     exports: Exports
     erasure: Erasure
+    reports: Reports
     feed: Feed
     subscriptions: Subscriptions
     dispatchers: list[Dispatcher]
@@ -118,7 +121,7 @@ async def open_ledger(
     """
     registry, relays = registry_of(config), _relays(config)
     with open_database(config) as database:
-        migrations.migrate(database)
+        migrations.migrate(database, reproject)
         keyring = Keyring(config.secret(may_create=not migrations.has_identity(database)))
         ledger_id = migrations.identity(database, keyring)
         recorder = database.recorder(ledger_id, AllProjections())
@@ -147,6 +150,7 @@ async def open_ledger(
             Proofs(context, notary),
             Exports(context, notary),
             Erasure(context, runs),
+            Reports(context, directory),
             feed,
             subscriptions,
             [Dispatcher(context, feed, channel) for channel in channels],

@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 
 from decision_ledger.api import (
     audit,
+    calibration,
     console,
     decisions,
     erasure,
@@ -37,6 +38,7 @@ _RESOURCES = (
     escalations,
     workflows,
     audit,
+    calibration,
     events,
     subscriptions,
     evidence,

@@ -2,16 +2,18 @@ from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import Header, Query, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, SkipValidation
 
-from decision_ledger.api.problems import reply
-from decision_ledger.api.queries import AsOf, DecisionFilters, PageQuery
+from decision_ledger.api.problems import problem_of, reply
+from decision_ledger.api.queries import AsOf, DecisionFilters, Filter, PageQuery, PeriodQuery
 from decision_ledger.api.routing import Call, allow, etag, revisions_in, router
 from decision_ledger.client import records
+from decision_ledger.domain.errors import Refused
 from decision_ledger.domain.shapes import Shape, Text
 from decision_ledger.domain.times import from_micros
+from decision_ledger.engine.oversight import BatchedReview
 from decision_ledger.engine.revealing import with_notes
-from decision_ledger.projections import decisions, history, inspector
+from decision_ledger.projections import decisions, history, inspector, spot_checks
 from decision_ledger.projections.paging import View, head, time_at
 from decision_ledger.store.tables import Session
 
@@ -29,6 +31,15 @@ class InspectorQuery(BaseModel):
 class Correction(Shape):
     outcome: Text
     note: str | None = None
+
+
+class Reviews(Shape):
+    reviews: list[SkipValidation[BatchedReview]]  # checked one by one, so that a bad item fails alone
+
+
+class SpotCheckQuery(PeriodQuery):
+    workflow: Filter = None
+    node: Filter = None
 
 
 class Candidate(Shape):
@@ -75,7 +86,7 @@ async def _inspected(call: Call, id: str, as_of: int | datetime | None = None) -
 @routes.get("/decisions/{id}/input", response_model=records.DecisionInput)
 @allow("reviewer")
 async def read_input(call: Call, id: str) -> Response:
-    """There while the run is live. Each read is recorded."""
+    """There while the run is live, or the spot check open. Each read is recorded."""
     return reply(await call.ledger.oversight.input(call.caller, id))
 
 
@@ -102,6 +113,26 @@ async def review_decision(call: Call, id: str, body: Correction) -> Response:
     """States a final decision's right outcome, for the record."""
     await call.ledger.oversight.review(call.caller, id, body.outcome, body.note)
     return await _inspected(call, id)
+
+
+@routes.post("/reviews", response_model=records.Items[records.ReviewItem])
+@allow("reviewer", batch=True)
+async def review_decisions(call: Call, body: Reviews) -> Response:
+    """One item for each review, in order. One that says the same as its decision's last is `repeated`."""
+    most = call.ledger.context.limits.batch_runs
+    if len(body.reviews) > most:
+        raise Refused("too_large", f"/reviews: has {len(body.reviews)} reviews; the most is {most}")
+    results = await call.ledger.oversight.review_batch(call.caller, body.reviews)
+    items = [{"error": problem_of(each)} if isinstance(each, Exception) else {"repeated": not each} for each in results]
+    return reply({"items": items})
+
+
+@routes.get("/spot-checks", response_model=records.Page[records.SpotCheck])
+@allow("reviewer", "auditor")
+async def list_spot_checks(call: Call, query: Annotated[SpotCheckQuery, Query()]) -> Response:
+    """Decisions that wait for a review, oldest first."""
+    now = call.ledger.context.now()
+    return reply(await call.show(lambda s: spot_checks.page(s, call.tenant, query.window, now, **query.filters())))
 
 
 @routes.post("/decisions/{id}/check-input", response_model=records.InputCheck)

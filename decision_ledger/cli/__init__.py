@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from decision_ledger.cli import batch, database, demo, evidence, oversight, tail, workflows
+from decision_ledger.cli import batch, calibrate, database, demo, evidence, oversight, reviews, tail, workflows
 from decision_ledger.cli.output import complain, say
 from decision_ledger.client import LedgerError
 from decision_ledger.failure import Failure
@@ -34,6 +34,8 @@ for command in (
     oversight.reject,
     oversight.override,
     oversight.review,
+    reviews.reviews,
+    calibrate.calibrate,
     tail.tail,
     evidence.export,
     evidence.checkpoint,

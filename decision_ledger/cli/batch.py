@@ -1,24 +1,26 @@
 """Starts one run for each row of a file."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, TypeVar
 
 import orjson
 import typer
 
+from decision_ledger.cli.options import Delimiter, Encoding, FileFormat, HeaderRow
 from decision_ledger.cli.output import AsJson, complain, connect, emit, progress, say, table
 from decision_ledger.client import BatchItem, Client, LedgerError, Run
 from decision_ledger.client.records import Problem
 from decision_ledger.failure import Failure
 from decision_ledger.rows import BadRow, Row, RowFile, UnreadableFile, column_key
 
+T = TypeVar("T")
+
 _BATCH_ROWS = 100
 _BATCH_BYTES = 4 * 2**20
 _RESUME = "Run the same command again to go on; no row is decided twice."
-_DETECTED = "Detected by default."
 _LINE_EVERY = 5000
 # These are about one row. Any other error would only repeat for all the rest.
 _ROW_STATUSES = (413, 422)
@@ -61,10 +63,10 @@ def run(
     workflow: str,
     file: Path,
     subject: Annotated[str | None, typer.Option(help="The column that says whom each row is about.")] = None,
-    format: Annotated[Literal["csv", "tsv", "json", "jsonl"] | None, typer.Option(help=_DETECTED)] = None,
-    encoding: Annotated[str | None, typer.Option(help=f"Such as cp1252. {_DETECTED}")] = None,
-    delimiter: Annotated[str | None, typer.Option(help=f"One character, or `tab`. {_DETECTED}")] = None,
-    header_row: Annotated[int | None, typer.Option(min=1, help=f"Counted from 1. {_DETECTED}")] = None,
+    format: FileFormat = None,
+    encoding: Encoding = None,
+    delimiter: Delimiter = None,
+    header_row: HeaderRow = None,
     as_json: AsJson = False,
 ) -> None:
     """Start a run for each row of a CSV, TSV, JSON or JSON Lines file. Safe to repeat after an interruption."""
@@ -105,7 +107,7 @@ def run(
 
 
 def _results(client: Client, workflow: str, rows: RowFile, subject: str | None) -> Iterator[tuple[int, BatchItem]]:
-    for batch in _batches(_with_subject(row, subject) for row in rows):
+    for batch in batches(_with_subject(row, subject) for row in rows):
         requests = [
             {
                 "workflow": workflow,
@@ -116,7 +118,7 @@ def _results(client: Client, workflow: str, rows: RowFile, subject: str | None) 
             for row in batch
             if isinstance(row, Row)
         ]
-        started = _start(client, requests)
+        started = in_halves(client.start_runs, requests, lambda problem: BatchItem(error=problem))
         for row in batch:
             item = next(started) if isinstance(row, Row) else _refused(row.reason)
             if item.error and item.error.status not in _ROW_STATUSES:
@@ -132,7 +134,7 @@ def _with_subject(row: Row | BadRow, subject: str | None) -> Row | BadRow:
     return row
 
 
-def _batches(rows: Iterable[Row | BadRow]) -> Iterator[list[Row | BadRow]]:
+def batches(rows: Iterable[Row | BadRow]) -> Iterator[list[Row | BadRow]]:
     batch: list[Row | BadRow] = []
     size = 0
     try:
@@ -148,17 +150,18 @@ def _batches(rows: Iterable[Row | BadRow]) -> Iterator[list[Row | BadRow]]:
     yield batch
 
 
-def _start(client: Client, requests: list[dict[str, Any]]) -> Iterator[BatchItem]:
+def in_halves(send: Callable[[list[Any]], list[T]], requests: list[Any], failed: Callable[[Problem], T]) -> Iterator[T]:
+    """Splits a batch for as long as the server finds it too large, since its limits may be lower than the defaults."""
     try:
-        yield from client.start_runs(requests) if requests else ()
+        yield from send(requests) if requests else ()
     except LedgerError as error:
         if error.code != "too_large":
             raise
         if len(requests) == 1:
-            yield BatchItem(error=error.problem)
-        else:  # this server's limits are lower than the defaults
-            yield from _start(client, requests[: len(requests) // 2])
-            yield from _start(client, requests[len(requests) // 2 :])
+            yield failed(error.problem)
+        else:
+            yield from in_halves(send, requests[: len(requests) // 2], failed)
+            yield from in_halves(send, requests[len(requests) // 2 :], failed)
 
 
 def _refused(reason: str) -> BatchItem:

@@ -69,11 +69,12 @@ def rotate_signing_key() -> None:
 def migrate() -> None:
     """Bring the schema up to date. Every other command on the database does this too."""
     from decision_ledger.config import Config
+    from decision_ledger.projections.rebuild import reproject
     from decision_ledger.store import migrations
     from decision_ledger.wiring import open_database
 
     with open_database(Config.load()) as database:
-        before, after = migrations.migrate(database)
+        before, after = migrations.migrate(database, reproject)
     say(f"The schema is at version {after}" + ("; nothing to do." if before == after else f", up from {before}."))
 
 
@@ -85,7 +86,7 @@ def rebuild() -> None:
     from decision_ledger.wiring import open_database, open_with_trust
 
     with open_database(config := Config.load()) as database:
-        migrations.migrate(database)
+        migrations.migrate(database, rebuilding.reproject)
         if not migrations.has_identity(database):
             return say("The ledger is empty.")
     with open_with_trust(config, []) as (database, trust), progress() as bar:

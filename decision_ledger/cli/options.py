@@ -3,11 +3,17 @@
 import inspect
 from collections.abc import Callable
 from functools import wraps
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
-_When = Annotated[str | None, typer.Option(help="A date or a time, in UTC unless it has an offset.")]
+When = Annotated[str | None, typer.Option(help="A date or a time, in UTC unless it has an offset.")]
+
+_DETECTED = "Detected by default."
+FileFormat = Annotated[Literal["csv", "tsv", "json", "jsonl"] | None, typer.Option(help=_DETECTED)]
+Encoding = Annotated[str | None, typer.Option(help=f"Such as cp1252. {_DETECTED}")]
+Delimiter = Annotated[str | None, typer.Option(help=f"One character, or `tab`. {_DETECTED}")]
+HeaderRow = Annotated[int | None, typer.Option(min=1, help=f"Counted from 1. {_DETECTED}")]
 
 _DECISION_FILTERS: dict[str, Any] = {
     **dict.fromkeys(
@@ -17,8 +23,8 @@ _DECISION_FILTERS: dict[str, Any] = {
     "final": Annotated[bool | None, typer.Option("--final/--not-final")],
     "min_confidence": float | None,
     "max_confidence": float | None,
-    "since": _When,
-    "until": _When,
+    "since": When,
+    "until": When,
     "subject": str | None,
     "as_of": Annotated[str | None, typer.Option(help="As things stood at this sequence or time.")],
 }

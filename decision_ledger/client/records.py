@@ -50,6 +50,7 @@ class Actor(Record):
 class Threshold(Record):
     value: float
     adapter: str
+    model: str | None = None
 
 
 class Usage(Record):
@@ -103,6 +104,8 @@ class Decision(Record):
     closed_by: str | None
     revision: int
     review_outcome: str | None
+    spot_check_rate: float = 0
+    spot_check: str | None = None
     escalation_id: str | None
     attempts: list[Attempt]
     input_hash: str
@@ -110,6 +113,16 @@ class Decision(Record):
     rationale_hash: str | None
     sequence: int
     created_at: datetime
+
+
+class SpotCheck(Decision):
+    decision_id: str
+    expires_at: datetime
+
+
+class ReviewItem(Record):
+    repeated: bool = False
+    error: Problem | None = None
 
 
 class _Escalation(Record):

@@ -10,6 +10,7 @@ from typing import Any, TypedDict, TypeVar, Unpack
 
 from decision_ledger.client import records as r
 from decision_ledger.client.calls import Call, Download, endpoint, listing, path, plain
+from decision_ledger.client.reports import Calibration, StepOversight
 
 R = TypeVar("R", bound=r.Record)
 
@@ -35,6 +36,15 @@ class DecisionFilters(Period, total=False):
     max_confidence: float | None
     subject: str | None
     as_of: int | date | str | None
+
+
+class CalibrationOptions(Period, total=False):
+    adapter: str | None
+    model: str | None
+    wording: str | None
+    fallback: bool | None
+    max_error: float | None
+    threshold: float | None
 
 
 class Target(TypedDict, total=False):
@@ -190,6 +200,33 @@ class Routes:
     @endpoint
     def review(self, decision_id: str, outcome: str, *, note: str | None = None) -> Call[r.InspectedDecision]:
         return _post(r.InspectedDecision, ["decisions", decision_id, "review"], {"outcome": outcome, "note": note})
+
+    @endpoint
+    def review_many(self, reviews: Iterable[Mapping[str, Any]]) -> Call[list[r.ReviewItem]]:
+        """Each has `decision_id` and `outcome`, and may have a `note`."""
+        items, body = r.Items[r.ReviewItem].model_validate_json, {"reviews": list(reviews)}
+        return Call("POST", path("reviews"), lambda reply: items(reply).items, body, repeatable=True)
+
+    @listing
+    def spot_checks(
+        self, *, workflow: str | None = None, node: str | None = None, **period: Unpack[Period]
+    ) -> Call[r.Page[r.SpotCheck]]:
+        """Oldest first. `review` answers one."""
+        return _get(r.Page[r.SpotCheck], "spot-checks", workflow=workflow, node=node, **period)
+
+    # Reports
+
+    @endpoint
+    def calibration(
+        self, workflow: str, node: str | None = None, **options: Unpack[CalibrationOptions]
+    ) -> Call[Calibration]:
+        return _get(Calibration, "calibration", workflow=workflow, node=node, **options)
+
+    @listing
+    def oversight(
+        self, workflow: str | None = None, node: str | None = None, **period: Unpack[Period]
+    ) -> Call[r.Page[StepOversight]]:
+        return _get(r.Page[StepOversight], "oversight", workflow=workflow, node=node, **period)
 
     # Escalations
 

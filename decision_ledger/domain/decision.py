@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, Self
 
 from decision_ledger.domain import events as ev
@@ -14,6 +15,8 @@ from decision_ledger.domain.run import Ruling, Run
 from decision_ledger.domain.values import Attempt
 from decision_ledger.domain.words import ClosedBy, DecidedBy
 
+SPOT_CHECK_LIFE = timedelta(days=30)
+
 _WHY_FINAL = {"step_started": "a later step has started", "recorded": "it was asked outside any run"}
 
 
@@ -25,6 +28,8 @@ class Deliberation:
     verdict: Verdict
     state_hash: str | None
     rationale_hash: str | None = None
+    draw: float = 1
+    """A random number from 0 up to 1, which says whether there is a spot check."""
 
 
 def _summary(attempt: Attempt) -> dict[str, Any]:
@@ -38,6 +43,7 @@ class Decision(Aggregate):
         super().__init__(tenant)
         self.made: ev.DecisionMade
         self.finalized: ev.DecisionFinalized | None = None
+        self.reviewed: ev.DecisionReviewed | None = None
 
     @classmethod
     def make(cls, act: Act, run: Run, step: DecisionStep, deliberation: Deliberation) -> Self:
@@ -45,6 +51,7 @@ class Decision(Aggregate):
         attempts, verdict = deliberation.attempts, deliberation.verdict
         unasked = Attempt(adapter=step.primary.adapter, threshold=step.primary.threshold, cause=verdict.cause)
         leading = ([attempt for attempt in attempts if attempt.cause is None] or attempts or [unasked])[-1]
+        is_automatic = verdict.action == "proceed" and not run.started.draft
         act.record(
             decision,
             ev.DecisionMade,
@@ -64,6 +71,7 @@ class Decision(Aggregate):
             input_hash=run.started.input_hash,
             state_hash=deliberation.state_hash,
             rationale_hash=deliberation.rationale_hash,
+            spot_check=is_automatic and deliberation.draw < step.policy.spot_check_rate,
         )
         return decision
 
@@ -132,10 +140,12 @@ class Decision(Aggregate):
             by = f" (closed by {closed.actor})" if closed.actor else ""
             raise Refused("bad_state", f"This decision is final: {why}{by}.", answered_by=closed.actor)
 
-    def review(self, act: Act, outcome: str, note_hash: str | None) -> None:
+    def review(self, act: Act, outcome: str, note_hash: str | None, *, unless_repeated: bool = False) -> None:
         """States the right outcome for the record. It changes no run."""
         if self.finalized is None:
             raise Refused("bad_state", "This decision is not final yet. Override it, or answer its escalation.")
+        if unless_repeated and (last := self.reviewed) and (last.outcome, last.note_hash) == (outcome, note_hash):
+            return
         act.record(self, ev.DecisionReviewed, **self.about, outcome=outcome, note_hash=note_hash)
 
     def apply(self, event: ev.Event) -> None:
@@ -144,3 +154,5 @@ class Decision(Aggregate):
                 self.made = event
             case ev.DecisionFinalized():
                 self.finalized = event
+            case ev.DecisionReviewed():
+                self.reviewed = event

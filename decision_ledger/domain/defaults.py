@@ -43,7 +43,7 @@ def _borrowed(config: DecisionConfig, settings: Settings) -> dict[str, Any]:
 
 def _threshold(given: DraftThreshold | None, adapter: str, settings: Settings) -> DraftThreshold | None:
     if given is not None:
-        return DraftThreshold(value=given.value, adapter=given.adapter or adapter)
+        return given.model_copy(update={"adapter": given.adapter or adapter})
     if is_generative(adapter) and adapter != settings.model:
         return None
     return DraftThreshold(value=settings.min_confidence, adapter=settings.model)

@@ -19,6 +19,7 @@ class Part(Shape):
 class DraftThreshold(Part):
     value: float | None = None
     adapter: Text | None = None
+    model: Text | None = None
 
 
 def _allow_bare_number(given: Any) -> Any:

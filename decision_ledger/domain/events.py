@@ -159,6 +159,7 @@ class DecisionMade(AboutDecision, topic="decision.made"):
     edge: str | None = None
     rationale_hash: str | None = None
     question_hash: str | None = None
+    spot_check: bool = False
 
 
 class DecisionFinalized(AboutDecision, topic="decision.finalized"):
@@ -178,6 +179,14 @@ class DecisionDisclosed(AboutDecision, topic="decision.disclosed"):
     """Somebody read private text, or tested a guess against its hash."""
 
     text: Literal["input", "rationale", "input_check"]
+
+
+class ModelChanged(Event, topic="model.changed"):
+    """An adapter has answered as another version than before, as when an alias moves."""
+
+    adapter: str
+    model: str
+    previous_model: str
 
 
 # Escalations

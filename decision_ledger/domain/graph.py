@@ -115,6 +115,7 @@ def _decision(id: str, config: dict[str, Any], edges: dict[Any, str]) -> Decisio
             retention=config["rationaleRetention"],
             allow_uncalibrated=config["allowUncalibrated"],
             hold_seconds=config["holdSeconds"],
+            spot_check_rate=config["spotCheckRate"],
         ),
         state=config["state"],
         # A fraction, because 7% of 100 in floating point rounds up to 8.

@@ -142,8 +142,6 @@ class _Check:
         if config.escalation:
             self.number(f"{at}/escalation/dueSeconds", config.escalation.due_seconds, 0, LONGEST_WAIT)
         self.number(f"{at}/spotCheckRate", config.spot_check_rate, 0, 1)
-        if 0 < config.spot_check_rate <= 1:
-            self.warn("no_spot_checks", f"{at}/spotCheckRate", "is kept, but this release draws no spot checks")
 
     def ask(self, at: str, ask: DecisionConfig | DraftFallback, step: DecisionConfig) -> None:
         adapter, threshold = ask.adapter or "", ask.threshold
@@ -161,6 +159,8 @@ class _Check:
             self.problem("threshold_required", at, "is required, as {value, adapter}")
         else:
             self.number(f"{at}/value", threshold.value, 0, 1)
+            if threshold.model is not None:
+                self.text(f"{at}/model", threshold.model)
             if not threshold.adapter:
                 self.problem("threshold_adapter_missing", at, "must name the adapter it was set for: {value, adapter}")
             elif self.text(f"{at}/adapter", threshold.adapter) and adapter and threshold.adapter != adapter:

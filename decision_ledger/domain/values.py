@@ -38,6 +38,11 @@ class Threshold(Value):
 
     value: float
     adapter: str
+    model: str | None = None
+    """The one version that it was set for, if it is pinned."""
+
+    def covers(self, model: str) -> bool:
+        return self.model in (None, model)
 
 
 class Policy(Value):
@@ -46,6 +51,7 @@ class Policy(Value):
     retention: Retention
     allow_uncalibrated: bool = False
     hold_seconds: float = 0
+    spot_check_rate: float = 0
 
 
 class Usage(Value):

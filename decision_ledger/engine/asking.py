@@ -1,6 +1,7 @@
 """Asks models for as long as the gate wants more, within the daily cap."""
 
 import asyncio
+import secrets
 import time
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
@@ -20,6 +21,7 @@ from decision_ledger.domain.values import Attempt, Usage
 from decision_ledger.engine import texts
 from decision_ledger.engine.context import Context, unless_small
 from decision_ledger.engine.directory import Directory
+from decision_ledger.engine.drift import Drift
 from decision_ledger.models import Choice, ChoiceAnswer, ModelError, Option, Result
 from decision_ledger.models.registry import Registry
 from decision_ledger.store.asks import Reservation, Tally
@@ -27,6 +29,8 @@ from decision_ledger.store.private import Vault
 from decision_ledger.store.tables import Changes
 
 QUESTION = "decision"
+
+_draw = secrets.SystemRandom().random  # so that nobody can tell which decisions will be checked
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +52,7 @@ class Asker:
     def __init__(self, context: Context, directory: Directory, registry: Registry) -> None:
         self._context, self._directory, self._registry = context, directory, registry
         self._paces: dict[str, asyncio.Semaphore] = {}
+        self._drift = Drift(context)
 
     async def deliberate(
         self, case: Case, state: Any, vault: Vault | None, changes: Changes, settings: Settings
@@ -68,10 +73,12 @@ class Asker:
             return Deliberation(attempts, verdict, None)
         name = texts.rationale_name(ids.sibling("decision", run.id, run.step_number), in_run=True)
         rationale_hash = texts.keep_rationale(vault, changes, name, replies, step.policy.retention, self._context.now())
-        if step.state == "/input" and isinstance(state, dict | list):
-            return Deliberation(attempts, verdict, run.started.input_hash, rationale_hash)
-        state_hash = await unless_small(len(orjson.dumps(state)), lambda: vault.hash(state))
-        return Deliberation(attempts, verdict, state_hash, rationale_hash)
+        state_hash = run.started.input_hash
+        if not (step.state == "/input" and isinstance(state, dict | list)):
+            state_hash = await unless_small(len(orjson.dumps(state)), lambda: vault.hash(state))
+        return Deliberation(
+            attempts, verdict, state_hash, rationale_hash, _draw() if step.policy.spot_check_rate else 1
+        )
 
     async def _attempt(
         self, case: Case, step: DecisionStep, ask: Ask, state: Any, changes: Changes, settings: Settings
@@ -88,7 +95,9 @@ class Asker:
         reply = await self.call(tally, reservation, state, _question(step), changes)
         if reply.result:
             answer = reply.result.answers[QUESTION]
-            if isinstance(answer, ChoiceAnswer):
+            if ask.threshold and not ask.threshold.covers(reply.facts["model"]):
+                asked["cause"] = "threshold_mismatch"
+            elif isinstance(answer, ChoiceAnswer):
                 asked |= {"pick": answer.choice, "confidence": answer.certainty, "probabilities": answer.probabilities}
             else:
                 asked["cause"] = "abstained"
@@ -133,6 +142,7 @@ class Asker:
             facts |= {"cause": error.cause, "status": error.status, "latency_ms": _ms(time.perf_counter() - began)}
             return Reply(facts, retry_after=error.retry_after)
         by, usage = result.attribution, result.usage
+        await self._drift.note(tally.tenant, tally.adapter, by.model)
         facts = {"provider": by.provider, "model": by.model, "calibrated": by.calibrated}
         facts["latency_ms"] = _ms(result.latency)
         facts["usage"] = usage and Usage(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)

@@ -96,7 +96,8 @@ class Directory:
         self._store, self._keyring = context.store, context.keyring
         self._tenants: dict[str, Configuration] = {}
         self._tenant_of_key: dict[str, str] = {}
-        self._published = lru_cache(maxsize=1024)(self._load_published)
+        self.published = lru_cache(maxsize=1024)(self._load_published)
+        """Blocks."""
 
     async def current(self, tenant: str) -> Configuration:
         sequence = await self._store.configured(tenant)
@@ -136,9 +137,10 @@ class Directory:
         started = run.started
         if started.document is not None:
             return Graph.of(started.workflow, None, started.document)
-        return self._published(run.tenant, started.workflow, started.workflow_version)
+        return self.published(run.tenant, started.workflow, started.workflow_version)
 
     def _load_published(self, tenant: str, name: str, version: int | None) -> Graph:
-        workflow = self._store.application.find(Workflow, ids.workflow_stream(tenant, name))
+        stream, store = ids.workflow_stream(tenant, name), self._store
+        workflow = store.database.persevere(lambda: store.application.find(Workflow, stream))
         assert workflow, "a run names only a version that was published before it"
         return workflow.published(version)

@@ -3,8 +3,10 @@
 import asyncio
 import hmac
 import secrets
-from collections.abc import Callable, Collection
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 from decision_ledger.domain import events as ev
@@ -13,6 +15,7 @@ from decision_ledger.domain.aggregate import Act, Remark
 from decision_ledger.domain.decision import Decision
 from decision_ledger.domain.errors import Refused, invalid, not_found
 from decision_ledger.domain.override import Override
+from decision_ledger.domain.shapes import Shape, Text
 from decision_ledger.engine import texts
 from decision_ledger.engine.context import Context, until_it_wins
 from decision_ledger.engine.directory import Caller
@@ -24,6 +27,13 @@ from decision_ledger.store.private import Vault
 from decision_ledger.store.tables import Changes
 
 _RECORDED_REFUSALS = ("bad_state", "invalid_outcome", "override_disabled", "precondition_failed")
+_REVIEWS_AT_ONCE = 16
+
+
+class BatchedReview(Shape):
+    decision_id: Text
+    outcome: Text
+    note: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,10 +80,11 @@ class Oversight:
                 opened.case.override(act, outcome, note_hash, enabled=enabled, seen_revisions=seen_revisions)
 
             noted.add(opened.vault, opened.commit.changes, act, override)
+            _close_spot_check(decision, opened.vault, opened.commit.changes, act)
 
         try:
             if decision.made.run_id is None:  # final from the start, so this always raises
-                decision.check_override(outcome, await self._outcomes(decision, vault), enabled=enabled)
+                decision.check_override(outcome, await self._outcomes(caller, decision, vault), enabled=enabled)
             await self._runs.change(caller.tenant, "decision", id, caller.actor, command)
         except Refused as refusal:
             if refusal.code in _RECORDED_REFUSALS:
@@ -83,31 +94,78 @@ class Oversight:
                 await self._store.commit(Commit(act.events))
             raise
 
-    async def review(self, caller: Caller, id: str, outcome: str, note: str | None) -> None:
+    async def review(
+        self,
+        caller: Caller,
+        id: str,
+        outcome: str,
+        note: str | None,
+        *,
+        unless_repeated: bool = False,
+        only_first: bool = False,
+    ) -> bool:
+        """Says whether it was recorded. With `only_first` it is refused if somebody has reviewed the decision."""
         noted = self._note(note)
 
-        async def review() -> None:
+        async def review() -> bool:
             decision, vault = await self._decision(caller, id)
-            made, outcomes = decision.made, await self._outcomes(decision, vault)
+            made, outcomes = decision.made, await self._outcomes(caller, decision, vault)
             decision.check_outcome(outcome, outcomes)
+            if only_first and (first := decision.reviewed):
+                raise Refused("bad_state", f"This was reviewed already, by {first.actor}.", answered_by=first.actor)
             is_private = made.run_id is None and made.question_type == "choice"
             stated = str(outcomes.index(outcome)) if is_private else outcome
             commit = Commit((act := self._context.act(caller.actor)).events)
-            noted.add(vault, commit.changes, act, lambda note_hash: decision.review(act, stated, note_hash))
+            noted.add(
+                vault, commit.changes, act, partial(decision.review, act, stated, unless_repeated=unless_repeated)
+            )
+            if not act.events:
+                return False
+            _close_spot_check(decision, vault, commit.changes, act)
             if vault and note:  # an erasure adds nothing to this stream, and must not be followed by a note
                 commit.unchanged[vault.id] = 0
                 commit.condition = lambda session: self._context.private.open(session, id) is not None
             await self._store.commit(commit)
+            return True
 
-        await until_it_wins(review)
+        return await until_it_wins(review)
+
+    async def review_batch(self, caller: Caller, items: Sequence[Any]) -> list[bool | Exception]:
+        """One result for each item, in order. An item that fails stops no other, and a repeat records nothing."""
+        results: dict[int, bool | Exception] = {}
+        by_decision: defaultdict[str, list[tuple[int, BatchedReview]]] = defaultdict(list)
+        for index, item in enumerate(items):
+            try:
+                review = BatchedReview.read(item)
+                by_decision[review.decision_id].append((index, review))
+            except Refused as refusal:
+                results[index] = refusal
+        waiting = iter(by_decision.items())
+
+        async def work() -> None:
+            for id, reviews in waiting:
+                for index, review in reviews:  # in turn, so that the last one stands
+                    try:
+                        results[index] = await self.review(
+                            caller, id, review.outcome, review.note, unless_repeated=True
+                        )
+                    except Refused as refusal:
+                        results[index] = refusal
+
+        await asyncio.gather(*(work() for _ in range(_REVIEWS_AT_ONCE)))
+        return [results[index] for index in range(len(items))]
 
     # A read is on record before its text is given out.
 
     async def input(self, caller: Caller, id: str) -> View:
-        decision, _ = await self._decision(caller, id)
+        decision, vault = await self._decision(caller, id)
         opened = await self._runs.open(caller.tenant, "decision", id) if decision.made.run_id else None
+        if opened and vault and opened.texts.input is None and decision.made.spot_check:
+            name, now = texts.spot_check_name(id), self._context.now()
+            opened.texts = texts.LiveTexts((await self._store.read(lambda s: vault.read(s, [name], now))).get(name, {}))
         if opened is None or opened.texts.input is None:
-            raise Refused("gone", "The input is kept only while its run is live. Its hash remains: use check-input.")
+            kept = "The input is kept only while its run is live or its spot check is open."
+            raise Refused("gone", f"{kept} Its hash remains: use check-input.")
         await self._remark(caller, ev.DecisionDisclosed, **decision.about, text="input")
         case, live = opened.case, opened.texts
         state = live.state(case.run, case.graph.decision(decision.made.node or "").state)
@@ -139,8 +197,11 @@ class Oversight:
             raise not_found("decision")
         return decision, await self._store.read(lambda session: self._context.private.open(session, id))
 
-    async def _outcomes(self, decision: Decision, vault: Vault | None) -> list[str]:
-        if decision.made.run_id:
+    async def _outcomes(self, caller: Caller, decision: Decision, vault: Vault | None) -> list[str]:
+        if (made := decision.made).workflow and made.workflow_version and made.node:
+            graph = await caller.configuration.graph(made.workflow, made.workflow_version, draft=False)
+            return graph.decision(made.node).values
+        if made.run_id:  # a draft, whose document is its run's
             return (await self._runs.open(decision.tenant, "decision", decision.id)).case.outcomes
         name = texts.question_name(decision.id)
         found = await self._store.read(lambda session: vault.read(session, [name])) if vault else {}
@@ -158,6 +219,11 @@ class Oversight:
         if text and len(text) > longest:
             raise invalid("/note", f"has {len(text)} characters; the most is {longest}")
         return _Note(text)
+
+
+def _close_spot_check(decision: Decision, vault: Vault | None, changes: Changes, act: Act) -> None:
+    if vault and decision.made.spot_check:
+        vault.expire(changes, texts.spot_check_name(decision.id), act.time)
 
 
 def _stream_beside(prefix: str, decision_id: str) -> str:

@@ -8,14 +8,14 @@ from decision_ledger.projections.paging import View
 from decision_ledger.store.private import PrivateStore
 from decision_ledger.store.tables import Row, Session
 
-_NESTED = ("items", "run", "decisions", "decision", "escalation", "overrides", "reviews", "refusals")
+_NESTED = ("items", "run", "decisions", "decision", "escalation", "overrides", "reviews", "refusals", "people")
 
 
 def _parts(view: Any) -> Iterator[View]:
     if isinstance(view, list):
         for item in view:
             yield from _parts(item)
-    elif view:
+    elif isinstance(view, dict):
         yield view
         for name in _NESTED:
             if name in view:

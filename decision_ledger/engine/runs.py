@@ -128,7 +128,9 @@ class Runs:
         case = opened.case
         state = opened.texts.state(case.run, case.graph.decision(case.run.node).state)
         deliberation = await self._asker.deliberate(case, state, opened.vault, opened.commit.changes, settings)
-        case.decide(act := self._context.act(), deliberation)
+        decision = case.decide(act := self._context.act(), deliberation)
+        if decision.made.spot_check and opened.vault:
+            opened.texts.keep_for_spot_check(opened.vault, opened.commit.changes, decision.id, act.time)
         return act
 
     def advance(self, opened: OpenCase) -> asyncio.Task[None]:

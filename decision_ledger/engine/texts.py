@@ -8,6 +8,7 @@ from typing import Any
 import orjson
 from jsonpointer import EndOfList, resolve_pointer
 
+from decision_ledger.domain.decision import SPOT_CHECK_LIFE
 from decision_ledger.domain.run import Run
 from decision_ledger.domain.words import Retention
 from decision_ledger.store.commits import Commit
@@ -31,6 +32,10 @@ def rationale_name(decision_id: str, *, in_run: bool) -> str:
 def question_name(decision_id: str) -> str:
     """Outside a run, the question itself is private text."""
     return f"question/{decision_id.rpartition('_')[2]}"
+
+
+def spot_check_name(decision_id: str) -> str:
+    return f"spot-check/{decision_id.rpartition('_')[2]}"
 
 
 def live_names(run: Run) -> list[str]:
@@ -70,6 +75,10 @@ class LiveTexts:
         for name in live_names(run):
             vault.discard(commit.changes, name)
         commit.handles, commit.if_held = vault.handles, keep
+
+    def keep_for_spot_check(self, vault: Vault, changes: Changes, decision_id: str, now: datetime) -> None:
+        """A copy, so that the end of the run and the answer to the check need not know of each other."""
+        vault.put(changes, spot_check_name(decision_id), self.by_name, now + SPOT_CHECK_LIFE)
 
     @property
     def input(self) -> Any:

@@ -14,8 +14,22 @@ from decision_ledger.projections.paging import Listing, View, Window
 from decision_ledger.store.entries import Entry
 from decision_ledger.store.tables import Changes, Row, Session, Table
 
-_AS_MADE = ("run_id", "workflow", "node", "adapter", "model", "action", "cause", "outcome", "edge", "decided_by")
-_LATER = ("actor", "closed_by", "note", "review_outcome", "review_note")
+_AS_MADE = (
+    "run_id",
+    "workflow",
+    "node",
+    "adapter",
+    "model",
+    "pick",
+    "action",
+    "cause",
+    "outcome",
+    "edge",
+    "decided_by",
+)
+_LATER = ("actor", "closed_by", "note", "review_outcome", "review_note", "verdict")
+ANSWER = ("adapter", "model", "calibrated", "pick", "confidence")
+_MOST_COST = 1e15  # so that no provider's figure can overflow a sum
 CHANGING = ("outcome", "decided_by", "actor", "final")
 """The filters on columns that can change."""
 
@@ -31,6 +45,15 @@ DECISIONS = Table(
         "revision": "bigint",
         "final": "boolean",
         **dict.fromkeys((*_AS_MADE, *_LATER), "text"),
+        # For the reports.
+        "workflow_version": "bigint",
+        "calibrated": "boolean",
+        "spot_check_rate": "float8",
+        "spot_check": "boolean",
+        "fallback": "text",  # if one was asked: 'answered', or why it did not
+        "primary_answer": "text",  # JSON, if the fallback's answer has taken its place in the other columns
+        "latency_ms": "float8",
+        "cost": "float8",
     },
 )
 
@@ -49,18 +72,41 @@ def project(entry: Entry, changes: Changes) -> None:
             row = {name: getattr(event, name) for name in _AS_MADE} | dict.fromkeys(_LATER)
             row |= {"id": event.decision_id, "stem": stem(event.decision_id), "tenant": event.tenant}
             row |= {"sequence": entry.sequence, "changed": entry.sequence, "confidence": event.confidence}
-            return changes.put(DECISIONS, row | {"revision": 1, "final": False})
+            return changes.put(DECISIONS, row | _for_reports(event) | {"revision": 1, "final": False})
         case ev.DecisionFinalized():
             change = _ruling(event) | {"final": True, "closed_by": event.closed_by}
         case ev.RunRouted() if event.decision_id:
             change = _ruling(event)
+        # The last verdict counts: an override can only follow an approval, and a review can only follow both.
         case ev.EscalationApproved() | ev.EscalationRejected() | ev.OverrideApplied():
             change = {"actor": event.actor and event.actor.id, "note": _note(event, event.note_hash)}
+            change["verdict"] = vars(event).get("outcome")
         case ev.DecisionReviewed():
             change = {"review_outcome": event.outcome, "review_note": _note(event, event.note_hash)}
+            change["verdict"] = event.outcome
         case _:
             return None
     return changes.update(DECISIONS, vars(event)["decision_id"], changed=entry.sequence, **change)
+
+
+def _for_reports(made: ev.DecisionMade) -> Row:
+    attempts, fallback, primary_answer = made.attempts, None, None
+    if attempts and attempts[-1].fallback:
+        fallback = attempts[-1].cause or "answered"
+        if fallback == "answered":
+            primary_answer = orjson.dumps({name: getattr(attempts[-2], name) for name in ANSWER}).decode()
+    latencies = [attempt.latency_ms for attempt in attempts if attempt.latency_ms is not None]
+    costs = [float(attempt.cost) for attempt in attempts if attempt.cost is not None]
+    return {
+        "workflow_version": made.workflow_version,
+        "calibrated": made.calibrated,
+        "spot_check_rate": (made.policy and made.policy.spot_check_rate) or None,
+        "spot_check": made.spot_check,
+        "fallback": fallback,
+        "primary_answer": primary_answer,
+        "latency_ms": sum(latencies) if latencies else None,
+        "cost": min(sum(costs), _MOST_COST) if costs else None,
+    }
 
 
 def _note(event: ev.Event, note_hash: str | None) -> str | None:
@@ -105,6 +151,8 @@ def view(row: Row, line: bytes) -> View:
         "closed_by": row["closed_by"],
         "revision": row["revision"],
         "review_outcome": row["review_outcome"],
+        "spot_check_rate": row["spot_check_rate"] or 0,
+        "spot_check": ("answered" if row["verdict"] else "open") if row["spot_check"] else None,
         "escalation_id": escalation_of(row["id"]) if row["action"] == "escalate" else None,
         "attempts": attempts,
         "input_hash": made["input_hash"],

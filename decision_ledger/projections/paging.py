@@ -13,6 +13,8 @@ from decision_ledger.store.tree import entries_between
 
 View = dict[str, Any]
 
+REPORT_STRETCH = 50_000
+
 
 @dataclass(frozen=True, slots=True)
 class Window:
@@ -40,6 +42,14 @@ def time_at(session: Session, tenant: str, sequence: int) -> int:
 def first_at(session: Session, tenant: str, time: datetime, last: int, *, strictly_after: bool = False) -> int:
     """The first sequence at or after a time. Time never goes back along the log, so this needs no index of its own."""
     return bisect_left(range(1, last + 1), to_micros(time) + strictly_after, key=partial(time_at, session, tenant)) + 1
+
+
+def stretches(session: Session, tenant: str, window: Window) -> list[tuple[int, int]]:
+    """A period of the log as `(after, upto)` pairs, so that a report holds neither a snapshot nor its rows for long."""
+    last = head(session, tenant)
+    after = first_at(session, tenant, window.since, last) - 1 if window.since else 0
+    upto = first_at(session, tenant, window.until, last) - 1 if window.until else last
+    return [(start, min(start + REPORT_STRETCH, upto)) for start in range(after, upto, REPORT_STRETCH)]
 
 
 class Listing:

@@ -5,6 +5,7 @@ replaces that stretch's rows with ones folded from its entries and from all late
 reader always sees whole and current rows, and a writer waits for one stretch at most.
 """
 
+import logging
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -21,6 +22,8 @@ from decision_ledger.store.entries import entry_of
 from decision_ledger.store.recorder import columns_of
 from decision_ledger.store.tables import Changes, Row, Session
 from decision_ledger.store.tree import DamagedLog, Tree, Trust, as_bytes, latest_checkpoint
+
+log = logging.getLogger(__name__)
 
 STRETCH = 2000
 _WITHIN = "tenant = ? AND sequence > ? AND sequence <= ?"
@@ -41,6 +44,17 @@ def rebuild(database: Database, trust: Trust, stretch: int = STRETCH) -> Iterato
             yield upto - after
             if database.dialect == "sqlite":
                 time.sleep(0.01)  # SQLite has no queue for its lock, so waiting writers need a gap
+
+
+def reproject(session: Session) -> None:
+    """For a migration. A damaged stretch keeps its old rows, so that the rest of the ledger still opens."""
+    for head in session.all("SELECT id, sequence FROM heads"):
+        log.info("Deriving the projections of '%s' from %d entries.", head["id"], head["sequence"])
+        for after in range(0, head["sequence"], STRETCH):
+            try:
+                _rebuild_stretch(session, head["id"], after, min(after + STRETCH, head["sequence"]))
+            except DamagedLog as damage:
+                log.error("%s", damage)
 
 
 def signed_checkpoint(session: Session, tenant: str, trust: Trust) -> Checkpoint | None:

@@ -1,11 +1,13 @@
 """Versioned changes of schema, written once for both databases.
 
 A file in `schema/` is one version, and is never edited once released. Its statements are separated by blank lines;
-one that starts with `-- sqlite` or `-- postgres` runs only there.
+one that starts with `-- sqlite` or `-- postgres` runs only there. A file with the line `-- reproject` has added to
+the projections, which are then filled from the log in the same transaction.
 """
 
 import hmac
 import uuid
+from collections.abc import Callable
 from importlib.resources import files
 from string import Template
 
@@ -37,7 +39,9 @@ def schema_version(database: Database, session: Session) -> int:
     return version
 
 
-def migrate(database: Database, versions: list[str] | None = None) -> tuple[int, int]:
+def migrate(
+    database: Database, reproject: Callable[[Session], None], versions: list[str] | None = None
+) -> tuple[int, int]:
     """Applies what is missing, all or nothing, and returns the versions before and after."""
     known = scripts() if versions is None else versions
 
@@ -51,6 +55,8 @@ def migrate(database: Database, versions: list[str] | None = None) -> tuple[int,
             for statement in _statements(script, database.dialect):
                 session.execute(statement)
             session.execute("INSERT INTO migrations VALUES (?)", version)
+        if before and any("\n-- reproject\n" in script for script in known[before:]):
+            reproject(session)
         return before
 
     return database.write(apply), len(known)

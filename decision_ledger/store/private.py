@@ -61,6 +61,10 @@ class Vault:
     def discard(self, changes: Changes, name: str) -> None:
         changes.delete(TEXTS, f"{self.id}/{name}")
 
+    def expire(self, changes: Changes, name: str, now: datetime) -> None:
+        """Unlike `discard`, this leaves the text to the sweep, which respects legal holds."""
+        changes.update(TEXTS, f"{self.id}/{name}", expires_at=to_micros(now))
+
     def read(self, session: Session, names: Iterable[str], now: datetime | None = None) -> dict[str, Any]:
         """Those that are there, by name. With `now`, a text that has expired is gone even before it is swept,
         unless a legal hold covers it."""

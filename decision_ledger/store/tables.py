@@ -79,11 +79,15 @@ class Changes:
         for table, ids in other.deleted.items():
             for id in ids:
                 self.delete(table, id)
+        for table, patches in other._patches.items():
+            for id, columns in patches.items():
+                self.update(table, id, **columns)
 
     def complete(self, session: Session) -> None:
         """Turns updates of stored rows into whole rows. A missing row is passed over, so that a damaged
         projection never stops the log; `rebuild` restores it."""
         for table, patches in self._patches.items():
             for row in session.all(f"SELECT * FROM {table.name} WHERE id = ANY(?)", list(patches)):
-                self.put(table, row | patches[row["id"]])
+                if row["id"] not in self.deleted.get(table, ()):
+                    self.put(table, row | patches[row["id"]])
         self._patches.clear()

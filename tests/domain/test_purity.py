@@ -30,7 +30,10 @@ def imports_of(layer):
         ("domain", {"failure"}),
         ("store", {"domain", "evidence", "failure"}),
         ("projections", {"domain", "store", "evidence", "failure"}),
-        ("engine", {"domain", "store", "projections", "models", "evidence", "config", "documents", "failure"}),
+        (
+            "engine",
+            {"calibration", "domain", "store", "projections", "models", "evidence", "config", "documents", "failure"},
+        ),
         ("calibration", {"domain"}),
         ("delivery", {"domain", "store", "projections", "engine", "models", "config"}),
     ],

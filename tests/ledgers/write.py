@@ -48,6 +48,10 @@ def make_history(service):
     decision = f"/decisions/{live['decisions'][0]['id']}"
     api.post(f"{decision}/review", {"outcome": "dismiss"})
     question = {"type": "choice", "instructions": "Which?", "criteria": {"this": None, "that": None}}
+    api.publish(
+        one_decision(spotCheckRate=1, threshold={"value": 0.8, "adapter": "main", "model": "main-2.0"}), "checked"
+    )
+    checked = api.start({"main": says("refund", 0.9, reply={"model": "main-2.0"})}, "checked")["decisions"][0]
     api.post("/systemone", {"model": "main", "state": "a state", "questions": {"which": question}})
 
     api.post("/legal-holds", {"subject": "a subject"})
@@ -59,7 +63,7 @@ def make_history(service):
 
     paths = [f"{decision}/input", f"{decision}/rationale", decision, f"/runs/{live['id']}/trace"]
     paths += ["/decisions", "/escalations", "/keys", "/settings", "/workflows", "/legal-holds", "/audit/key"]
-    paths += ["/subscriptions"]
+    paths += ["/subscriptions", "/spot-checks", f"/decisions/{checked['id']}/input", "/oversight"]
     return bundle, {
         "key": api.key,
         "time": service.clock.time.isoformat(),

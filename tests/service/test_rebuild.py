@@ -12,6 +12,7 @@ from tests.support.workflows import then_tasks
 def make_history(api):
     api.publish(then_tasks(escalation={"dueSeconds": 60, "onTimeout": "end_run"}))
     api.call("DELETE", f"/keys/{api.as_new('auditor').id}", status=204)
+    api.post("/subscriptions/" + api.post("/subscriptions", {"url": "http://127.0.0.1:1/"}, 201)["id"] + "/pause")
     runs = api.start_many([{"main": says("refund", confidence)} for confidence in (0.1, 0.2, 0.3, 0.9, 0.95, 1.0)])
     api.answer(runs[0], "reject")
     api.override(runs[1], "dismiss")

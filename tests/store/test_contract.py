@@ -13,6 +13,7 @@ from eventsourcing.persistence import OperationalError, PersistenceError
 from decision_ledger.config import BadConfig
 from decision_ledger.domain.aggregate import Act
 from decision_ledger.domain.tenant import Tenant
+from decision_ledger.projections.rebuild import reproject
 from decision_ledger.store import migrations
 from decision_ledger.store.commits import Commit, Conflict, Receipt
 from decision_ledger.store.leases import LEASES
@@ -147,15 +148,15 @@ async def test_commits_are_fully_durable(config):
 def test_migrations_apply_once_in_order_and_all_or_nothing(config):
     known = migrations.scripts()
     with open_database(config) as database:
-        assert migrations.migrate(database) == (0, len(known))
-        assert migrations.migrate(database) == (len(known), len(known))
+        assert migrations.migrate(database, reproject) == (0, len(known))
+        assert migrations.migrate(database, reproject) == (len(known), len(known))
         added = "CREATE TABLE later (id $name);"
         with pytest.raises(DATABASE_ERRORS):
-            migrations.migrate(database, [*known, added, "INSERT INTO heads (id) VALUES ('incomplete');"])
+            migrations.migrate(database, reproject, [*known, added, "INSERT INTO heads (id) VALUES ('incomplete');"])
         assert not database.read(lambda session: database.has_table(session, "later"))
-        assert migrations.migrate(database, [*known, added]) == (len(known), len(known) + 1)
+        assert migrations.migrate(database, reproject, [*known, added]) == (len(known), len(known) + 1)
         with pytest.raises(WrongLedger, match="Upgrade"):
-            migrations.migrate(database)
+            migrations.migrate(database, reproject)
 
 
 async def test_a_wrong_or_missing_secret_key_stops_start_up(config, store):

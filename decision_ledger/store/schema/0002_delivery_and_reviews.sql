@@ -14,7 +14,37 @@ CREATE TABLE subscriptions (
 
 CREATE INDEX subscriptions_in_order ON subscriptions (tenant, sequence);
 
+ALTER TABLE decisions ADD COLUMN workflow_version integer;
+
+ALTER TABLE decisions ADD COLUMN calibrated boolean;
+
+ALTER TABLE decisions ADD COLUMN spot_check_rate double precision;
+
+ALTER TABLE decisions ADD COLUMN latency_ms double precision;
+
+ALTER TABLE decisions ADD COLUMN cost double precision;
+
+ALTER TABLE decisions ADD COLUMN pick text;
+
+ALTER TABLE decisions ADD COLUMN verdict text;
+
+ALTER TABLE decisions ADD COLUMN spot_check boolean;
+
+ALTER TABLE decisions ADD COLUMN fallback text;
+
+ALTER TABLE decisions ADD COLUMN primary_answer text;
+
+CREATE INDEX decisions_to_check ON decisions (tenant, sequence) WHERE spot_check AND verdict IS NULL;
+
+-- reproject
+
 -- Operational state.
+
+-- The version that each tenant's adapters last answered as.
+CREATE TABLE answering (
+    id $name PRIMARY KEY,
+    model text NOT NULL
+) $clustered;
 
 -- How far each webhook and relay has got.
 CREATE TABLE deliveries (

@@ -1,0 +1,57 @@
+from typing import Annotated
+
+from fastapi import Query, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from decision_ledger.api.problems import reply
+from decision_ledger.api.queries import Confidence, Filter, Time
+from decision_ledger.api.routing import Call, allow, router
+from decision_ledger.calibration.report import DEFAULT_MAX_ERROR
+from decision_ledger.client import reports
+from decision_ledger.client.records import Page
+from decision_ledger.domain.shapes import Text
+from decision_ledger.projections.paging import Window
+
+routes = router("Reports")
+
+
+class ReportQuery(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    node: Filter = None
+    since: Time | None = None
+    until: Time | None = None
+
+    @property
+    def period(self) -> Window:
+        return Window(since=self.since, until=self.until)
+
+
+class OversightQuery(ReportQuery):
+    workflow: Filter = None
+
+
+class CalibrationQuery(ReportQuery):
+    workflow: Annotated[Text, Field(min_length=1, max_length=100)]
+    adapter: Filter = None
+    model: Filter = None
+    wording: Filter = None
+    fallback: bool | None = None
+    max_error: Annotated[float, Field(ge=0, le=1)] = DEFAULT_MAX_ERROR
+    threshold: Confidence = Field(None, description="For `what_if`")
+
+
+@routes.get("/calibration", response_model=reports.Calibration)
+@allow("auditor")
+async def get_calibration(call: Call, query: Annotated[CalibrationQuery, Query()]) -> Response:
+    """The figures are for `group`, the latest of the `groups` that match."""
+    options = query.model_dump(exclude={"since", "until"})
+    return reply(await call.ledger.reports.calibration(call.caller, period=query.period, **options))
+
+
+@routes.get("/oversight", response_model=Page[reports.StepOversight])
+@allow("auditor")
+async def get_oversight(call: Call, query: Annotated[OversightQuery, Query()]) -> Response:
+    """One item for each step."""
+    report = await call.ledger.reports.oversight(call.tenant, query.workflow, query.node, query.period)
+    return reply(await call.show(lambda _: report))

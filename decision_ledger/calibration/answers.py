@@ -1,0 +1,130 @@
+"""Sorts a step's answers into groups that can be judged together, and replays them through the gate."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from decision_ledger.calibration.tallies import Tallies, Tally
+from decision_ledger.domain.gate import gate
+from decision_ledger.domain.graph import Ask, DecisionStep
+from decision_ledger.domain.values import Attempt, Threshold
+
+
+class Answer(NamedTuple):
+    adapter: str
+    model: str | None
+    calibrated: bool
+    pick: str | None
+    confidence: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Alike:
+    """Decisions that agree in every field."""
+
+    version: int
+    step: DecisionStep
+    primary: Answer
+    fallback: Answer | None
+    """With no pick, if it was asked and gave none."""
+    action: str
+    verdict: str | None
+    spot_check_rate: float
+    spot_check: bool
+    count: int
+    last: int
+    """The sequence of the latest."""
+
+
+class Key(NamedTuple):
+    adapter: str
+    model: str | None
+    wording: str
+    fallback: bool
+
+
+@lru_cache(maxsize=1024)
+def wording_of(step: DecisionStep) -> str:
+    """Names all that the model is told, so that versions which differ only in policy count together."""
+    outcomes = [(each.value, each.description, each.examples) for each in step.outcomes]
+    return sha256(ascii((step.question, outcomes, step.state)).encode()).hexdigest()[:12]
+
+
+@dataclass
+class Group:
+    key: Key
+    question: str
+    tallies: Tallies
+    versions: set[int] = field(default_factory=set)
+    last: int = 0
+    labelled: int = 0
+    did: Counter[str] = field(default_factory=Counter)
+    would: Counter[str] = field(default_factory=Counter)
+    """The gate's actions at the what-if threshold; `ask` where it would want an answer that was never asked for."""
+
+    def add(self, alike: Alike, answer: Answer) -> None:
+        is_escalated, is_last = alike.action == "escalate", self.key.fallback or alike.fallback is None
+        self.tallies.add(
+            Tally(
+                pick=answer.pick,
+                confidence=answer.confidence,
+                verdict=alike.verdict,
+                chance=1 if is_escalated else alike.spot_check_rate * (alike.action == "proceed"),
+                drawn=is_escalated or alike.spot_check,
+                proceeded=alike.action == "proceed" and is_last,
+                barred=not (answer.calibrated or alike.step.policy.allow_uncalibrated),
+                count=alike.count,
+            )
+        )
+        self.versions.add(alike.version)
+        self.last = max(self.last, alike.last)
+        self.labelled += alike.count if alike.verdict and answer.pick else 0
+        if self.tallies.threshold is not None and answer.pick:
+            self.did[alike.action] += alike.count
+            self.would[_replayed(alike, self.tallies.threshold, for_fallback=self.key.fallback)] += alike.count
+
+    @property
+    def picks(self) -> int:
+        return self.tallies.decisions - self.tallies.without_pick
+
+    def summary(self) -> dict[str, Any]:
+        counts = {"decisions": self.tallies.decisions, "labelled": self.labelled, "last_sequence": self.last}
+        return self.key._asdict() | {"question": self.question, "workflow_versions": sorted(self.versions)} | counts
+
+
+def _replayed(alike: Alike, threshold: float, *, for_fallback: bool) -> str:
+    attempts = []
+    for answer, ask in ((alike.primary, alike.step.primary), (alike.fallback, alike.step.fallback)):
+        if answer and ask:
+            needed = Threshold(value=threshold, adapter=ask.adapter) if ask.fallback == for_fallback else ask.threshold
+            said: dict[str, Any] = answer._asdict() | {"cause": None if answer.pick else "abstained"}
+            attempts.append(Attempt(**said, threshold=needed, fallback=ask.fallback))
+    ruling = gate(alike.step, attempts[:1])
+    if isinstance(ruling, Ask) and len(attempts) > 1:
+        ruling = gate(alike.step, attempts)
+    return "ask" if isinstance(ruling, Ask) else ruling.action
+
+
+class Groups:
+    """A decision that went to the fallback counts in two groups, since each model's pick was right or wrong."""
+
+    def __init__(self, threshold: float | None, is_wanted: Callable[[Key], bool]) -> None:
+        self._threshold, self._is_wanted = threshold, is_wanted
+        self._groups: dict[Key, Group] = {}
+
+    def add(self, alike: Alike) -> None:
+        for answer, is_fallback in ((alike.primary, False), (alike.fallback, True)):
+            if answer and self._is_wanted(
+                key := Key(answer.adapter, answer.model, wording_of(alike.step), is_fallback)
+            ):
+                if key not in self._groups:
+                    self._groups[key] = Group(key, alike.step.question, Tallies(self._threshold))
+                self._groups[key].add(alike, answer)
+
+    def with_picks(self) -> list[Group]:
+        """The step's own model before its fallback, and the latest first."""
+        groups = (group for group in self._groups.values() if group.picks)
+        return sorted(groups, key=lambda group: (group.key.fallback, -group.last))

@@ -1,0 +1,34 @@
+"""Picks and verdicts, counted for calibration, and the changes of model that bear on them."""
+
+from collections.abc import Collection
+
+from decision_ledger.projections.decisions import ANSWER
+from decision_ledger.projections.paging import View, time_of
+from decision_ledger.store.entries import data_in
+from decision_ledger.store.tables import Row, Session
+
+_ALIKE = ", ".join(
+    (*ANSWER, "workflow_version", "action", "verdict", "spot_check_rate", "spot_check", "fallback", "primary_answer")
+)
+_MOST_CHANGES = 100
+
+
+def alike(session: Session, tenant: str, workflow: str, node: str, after: int, upto: int) -> list[Row]:
+    """A step's decisions in one stretch of the log, with those that are alike as one row. Drafts are left out."""
+    sql = f"""
+        SELECT {_ALIKE}, count(*) AS count, max(sequence) AS last FROM decisions
+        WHERE tenant = ? AND workflow = ? AND node = ? AND sequence > ? AND sequence <= ?
+        AND workflow_version IS NOT NULL GROUP BY {_ALIKE}
+    """
+    return session.all(sql, tenant, workflow, node, after, upto)
+
+
+def model_changes(session: Session, tenant: str, adapters: Collection[str], after: int, upto: int) -> list[View]:
+    """The latest, newest first."""
+    sql = """
+        SELECT sequence, time, state FROM events WHERE tenant = ? AND kind = 'model' AND sequence > ? AND sequence <= ?
+        ORDER BY sequence DESC LIMIT ?
+    """
+    rows = session.all(sql, tenant, after, upto, 10 * _MOST_CHANGES)
+    changes = (data_in(row["state"]) | {"sequence": row["sequence"], "time": time_of(row["time"])} for row in rows)
+    return [change for change in changes if change["adapter"] in adapters][:_MOST_CHANGES]
