@@ -18,7 +18,7 @@ from decision_ledger.engine.starting import Started
 from decision_ledger.projections.paging import View
 from decision_ledger.wiring import Ledger
 
-_TICKETS_A_DAY = (8, 12, 15, 11, 16, 7, 6, 14, 18, 16, 20, 17, 12)
+_TICKETS_A_DAY = (9, 13, 16, 12, 17, 8, 7, 15, 19, 17, 22, 18, 24)
 """Up to yesterday. The rest of the tickets arrive today, and wait for whoever tries the demo."""
 _NOTE = "Sample note: this one belongs with another team."
 
@@ -54,11 +54,12 @@ class History:
                     raise result
                 decided.append((result.run["decisions"][0], self._verdicts[request["input"]["id"]]))
             for decision, verdict in decided:
-                if decision["escalation_id"]:
+                is_left = last == sum(_TICKETS_A_DAY) and decision["pick"]  # so that the queue has an age
+                if decision["escalation_id"] and not is_left:
                     await self._answer(reviewer, decision, verdict)
             await self._refund(shop)
             for decision, verdict in decided:
-                if decision.get("spot_check"):
+                if decision["spot_check"]:
                     await self._ledger.oversight.review(reviewer, decision["id"], verdict, None)
         self._clock.behind = timedelta()
 

@@ -2,6 +2,9 @@
 
 from playwright.sync_api import expect
 
+from decision_ledger.api.console.visit import COOKIE
+from tests.console.visiting import Visitor
+
 WIDE, PHONE = {"width": 1280, "height": 900}, {"width": 375, "height": 740}
 
 expect.set_options(timeout=30_000)  # only so that a broken test does not hang
@@ -30,11 +33,10 @@ class Tabs:
         return page
 
     def open(self, api, path, **options):
-        """Goes to a page, and signs in when it asks."""
+        """A page, already signed in."""
         page = self.new(**options)
+        page.context.add_cookies([{"name": COOKIE, "value": Visitor.signed_in(api).cookie, "url": self._url}])
         page.goto(path)
-        page.get_by_label("Your key").fill(api.key)
-        press(page, "Enter")
         return page
 
 

@@ -25,7 +25,7 @@ def chromium():
     if found is None:
         (pytest.fail if os.environ.get("LEDGER_TEST_REQUIRE_BROWSER") else pytest.skip)("Chromium is not on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=found)
+        yield playwright.chromium.launch(executable_path=found, args=["--disable-gpu"])
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from decision_ledger.api import console
-from tests.console.visiting import Visitor, text_of
+from tests.console.visiting import Visitor, links_in, text_of
 from tests.support.provider import says
 from tests.support.workflows import then_tasks
 
@@ -30,6 +30,9 @@ ACCESS = {
     "GET /workflows/{name}": "auditor",
     "GET /workflows/{name}/draft": "auditor",
     "POST /workflows/{name}/draft": "",
+    "GET /calibration?workflow={name}": "auditor",
+    "GET /calibration/what-if?workflow={name}": "auditor",
+    "POST /calibration?workflow={name}": "",
     "GET /settings": "auditor",
     "POST /settings": "",
     "POST /settings/keys": "",
@@ -48,6 +51,7 @@ def requests(**ids):
 @pytest.fixture
 def ids(api):
     api.publish(then_tasks())
+    api.answer(api.start({"main": says("refund", 0.1)}), "approve")
     run = api.start({"main": says("refund", 0.1), "text": SECRET})
     return {"decision": run["decisions"][0]["id"], "run": run["id"], "name": "flow", "key": api.id}
 
@@ -74,14 +78,14 @@ def test_a_role_is_offered_only_what_it_may_use(api, ids, role):
         if (path := waiting.pop()) not in seen:
             reply = seen[path] = visitor.get(path)
             assert reply.status_code in (200, 303), path
-            waiting += (
-                [reply.headers["location"]] if reply.is_redirect else re.findall('<a [^>]*href="(/.*?)"', reply.text)
-            )
+            waiting += [reply.headers["location"]] if reply.is_redirect else links_in(reply)
 
     assert f"/runs/{ids['run']}" in seen
     everything = "".join(reply.text for reply in seen.values())
     assert (SECRET in everything) == (role == "reviewer")
-    closed = {path for method, path, roles in requests(**ids) if method == "POST" and role not in roles}
+    closed = {
+        path.partition("?")[0] for method, path, roles in requests(**ids) if method == "POST" and role not in roles
+    }
     offered = re.findall(r'<form [^>]*method="post" action="([^"?]*)[^>]*>(?:(?!</form>).)*<button', everything, re.S)
     assert offered
     assert not closed & set(offered)
@@ -100,7 +104,7 @@ def test_each_read_of_private_text_is_recorded(api, ids):
 def test_another_tenants_things_are_not_found(service, api, ids):
     before, stranger = api.events(), Visitor.signed_in(service.admin("stranger"))
     for method, path, _ in requests(**ids):
-        if any(id in path for id in (ids["decision"], ids["run"], ids["key"])) or path.endswith("/flow"):
+        if any(id in path for id in (ids["decision"], ids["run"], ids["key"])) or path.endswith(("/flow", "=flow")):
             reply = stranger.get(path) if method == "GET" else stranger.post(path, outcome="refund", revision="1")
             assert reply.status_code == 404, path
     assert stranger.get(f"/queue?answered={ids['decision']}").status_code == 404

@@ -113,3 +113,27 @@ def test_an_admin_pauses_sets_a_cap_and_manages_keys(tabs, admin):
     click(page, "Overview", "link")
     expect(page.locator(".figure")).to_have_text(["5", "60%", "2", "4"])
     expect(page.locator(".tiles")).to_contain_text("40% of the cap of 10")
+
+
+def test_the_slider_shows_what_a_threshold_would_do_and_writes_it_to_the_draft(tabs, admin):
+    admin.publish(one_decision())
+    verdicts = {0.5: "dismiss", 0.79: "refund", 0.85: "dismiss", 0.95: "refund"}
+    for confidence, verdict in verdicts.items():
+        run = admin.start({"main": says("refund", confidence)})
+        what = "review" if run["decisions"][0]["final"] else "override"
+        admin.post(f"/decisions/{run['decisions'][0]['id']}/{what}", {"outcome": verdict})
+    admin.call("PUT", "/workflows/flow", one_decision(holdSeconds=5))
+    page = tabs.open(admin, "/calibration")
+    figures = page.locator(".what-if b")
+    expect(figures).to_have_text(["50%", "50.0%", "2", "1"])
+
+    page.get_by_role("slider").press("ArrowLeft")
+    expect(figures).to_have_text(["75%", "33.3%", "1", "1"])
+    page.get_by_label("Threshold value").fill("0.9")
+    expect(figures).to_have_text(["25%", "0.0%", "3", "0"])
+    assert page.url.endswith("threshold=0.9")
+
+    click(page, "Use this threshold")
+    draft = admin.get("/workflows/flow")
+    assert draft["document"] == one_decision(holdSeconds=5, threshold={"value": 0.9, "adapter": "main"})
+    assert draft["version"] == 1

@@ -49,6 +49,7 @@ def test_users_text_stays_text(tabs, admin):
         "/workflows": (),
         "/workflows/flow": ("flow", "about", "title", "question"),
         "/workflows/flow/draft": ("node", "outcome"),
+        "/calibration": ("node", "question", "outcome", "safe"),
         "/settings": ("name",),
         "/": (),
     }.items():
@@ -57,9 +58,10 @@ def test_users_text_stays_text(tabs, admin):
 
 
 def test_markup_that_is_typed_into_any_field_comes_back_as_typed(tabs, admin):
+    admin.publish({"nodes": [decision()]})
     page = tabs.open(admin, "/")
     page.set_viewport_size(PHONE)
-    for path in ("/decisions", "/runs", "/audit", "/workflows", "/workflows/new/draft", "/settings"):
+    for path in ("/decisions", "/runs", "/audit", "/workflows", "/workflows/new/draft", "/calibration", "/settings"):
         page.goto(path)
         for more in page.get_by_text("More filters").all():
             more.click()
@@ -68,7 +70,7 @@ def test_markup_that_is_typed_into_any_field_comes_back_as_typed(tabs, admin):
         assert fields, path
         for field in fields:
             field.fill(MARKUP)
-        page.locator("main button.primary").focus()
+        page.locator("main button.primary, [role=search] button").focus()
         press(page, "Enter")
         check(page)
         assert {field.input_value() for field in fields} == {MARKUP}, path

@@ -48,6 +48,7 @@ def test_a_new_tenants_pages_say_what_to_do_next(visitor):
         "/decisions": "once a program starts a run",
         "/decisions?outcome=none": "clear them all",
         "/runs": "once a program starts one",
+        "/calibration": "Once a workflow is published",
         "/workflows": "Name one above",
     }.items():
         assert advice in visitor.read(path), path
@@ -156,3 +157,42 @@ def test_a_draft_is_never_lost_or_silently_replaced(service, api, visitor):
     service.wait(hours=12)
     reply = visitor.post(path, document=mine, revision="2")
     assert (reply.status_code, mine in text_of(reply)) == (401, True)
+
+
+@on_sqlite
+def test_a_threshold_is_written_only_for_the_model_that_was_measured(api, visitor):
+    pinned = {"value": 0.6, "adapter": "second", "model": "second-0.9"}
+    api.publish(one_decision(fallback={"adapter": "second", "threshold": pinned}))
+    path = "/calibration?workflow=flow&node=triage&threshold=0.7"
+    assert "no longer asks 'second'" in visitor.submit(path, adapter="second")
+    assert api.get("/workflows/flow")["revision"] == 1
+
+    visitor.submit(path, adapter="second", model="second-1.0", fallback="True")
+    config = api.get("/workflows/flow")["document"]["nodes"][0]["config"]
+    assert config["fallback"]["threshold"] == {"value": 0.7, "adapter": "second", "model": "second-1.0"}
+    assert config["threshold"]["value"] == 0.8
+
+
+@on_sqlite
+def test_a_second_answer_to_a_spot_check_is_told_who_was_first(api, visitor):
+    api.publish(one_decision(spotCheckRate=1))
+    run = api.start()
+    api.as_new("reviewer", "night shift").post(f"{inspector(run)}/review", {"outcome": "dismiss"})
+    assert "night shift answered “dismiss”" in visitor.submit(f"/queue/{run['decisions'][0]['id']}", outcome="refund")
+    assert len(api.inspect(run)["reviews"]) == 1
+
+
+@on_sqlite
+def test_an_admin_sees_how_far_each_subscription_lags(api, visitor):
+    api.post("/subscriptions", {"url": "https://hooks.example/in", "after": 0}, 201)
+    assert "https://hooks.example/in Active 3 entries" in visitor.read("/")
+    assert "hooks.example" not in Visitor.signed_in(api.as_new("auditor")).read("/")
+
+
+@on_sqlite
+def test_a_spot_check_does_not_show_what_came_of_the_pick(api, visitor):
+    api.publish(then_tasks(spotCheckRate=1))
+    api.start()
+    api.report(api.claim("pay")[0], "complete", output="paid in full")
+    shown = visitor.read("/queue")
+    assert ("hello" in shown, "paid in full" in shown, '"outcome"' in shown) == (True, False, False)

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from decision_ledger.evidence import verify_receipt
 from tests.console.browsing import click, download, press
 from tests.support.provider import refuses, says
-from tests.support.workflows import FALLBACK, then_tasks
+from tests.support.workflows import FALLBACK, one_decision, then_tasks
 
 
 def doubtful(text, pick="refund"):
@@ -20,7 +20,10 @@ def test_the_queue_is_cleared_by_keyboard_oldest_first(tabs, admin):
     admin.publish(then_tasks())
     runs = [admin.start(doubtful(text)) for text in ("first", "second", "third")]
     runs.append(admin.start({"text": "fourth", "main": refuses()}))
-    page = tabs.open(admin.as_new("reviewer"), "/")
+    page = tabs.new()
+    page.goto("/")
+    page.get_by_label("Your key").fill(admin.as_new("reviewer").key)
+    press(page, "Enter")
     item, said = page.locator("article"), page.get_by_role("status")
 
     for shown in ("first", "What should happen?", "not sure enough", "Confidence 0.42", "Threshold 0.80"):
@@ -143,3 +146,24 @@ def test_a_refused_override_says_why_and_keeps_the_note(tabs, admin):
     decision = admin.inspect(run)
     assert [each["code"] for each in decision["refusals"]] == ["precondition_failed", "bad_state"]
     assert (decision["outcome"], decision["reviews"][0]["note"]) == ("refund", "\nworth keeping")
+
+
+def test_a_spot_check_hides_the_pick_until_it_is_answered(tabs, admin):
+    admin.publish(one_decision(spotCheckRate=1))
+    runs = [admin.start({"main": says(pick, 0.93)}) for pick in ("refund", "dismiss")]
+    page = tabs.open(admin.as_new("reviewer"), "/queue")
+    around_input = page.locator("article > :not(.input)")
+    shown, choices = around_input.all_text_contents(), page.locator("#choices").inner_html()
+    assert "0.93" not in "".join(shown)
+    assert page.locator("main .bar, .suggested, article a").count() == 0
+
+    press(page, "2")
+    expect(page.get_by_role("status")).to_contain_text(
+        "You answered “dismiss”. The model picked “refund”, with confidence 0.93"
+    )
+    # The next one looks the same, though its pick is the other outcome.
+    assert (around_input.all_text_contents(), page.locator("#choices").inner_html()) == (shown, choices)
+    assert [admin.inspect(runs[0])[name] for name in ("outcome", "review_outcome")] == ["refund", "dismiss"]
+
+    admin.as_new("reviewer", "night shift").post(f"{inspector(runs[1])}/review", {"outcome": "dismiss"})
+    expect(page.get_by_role("alert")).to_contain_text("night shift answered “dismiss”. The model also picked")

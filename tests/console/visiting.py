@@ -52,3 +52,7 @@ class Visitor:
 
 def text_of(reply):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", reply.text)).split())
+
+
+def links_in(reply):
+    return [html.unescape(link) for link in re.findall('<a [^>]*href="(/.*?)"', reply.text)]

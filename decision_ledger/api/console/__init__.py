@@ -10,6 +10,7 @@ from starlette.routing import Route
 from decision_ledger.api.console import assets
 from decision_ledger.api.console.pages import (
     audit,
+    calibration,
     decisions,
     drafts,
     inspector,
@@ -22,11 +23,11 @@ from decision_ledger.api.console.pages import (
     workflows,
 )
 
-_SECTIONS = (sign_in, overview, queue, live, decisions, inspector, runs, audit, workflows, drafts, settings)
+_PARTS = (sign_in, overview, queue, live, decisions, inspector, runs, audit, workflows, drafts, calibration, settings)
 
 
 def routes() -> list[Route]:
-    return [route for section in _SECTIONS for route in section.pages.routes]
+    return [route for part in _PARTS for route in part.pages.routes]
 
 
 def mount(app: FastAPI) -> None:

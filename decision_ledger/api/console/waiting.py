@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from decision_ledger.api.console.visit import Visit
+from decision_ledger.api.decisions import SpotCheckQuery, list_spot_checks
 from decision_ledger.api.escalations import EscalationQuery, list_escalations
 from decision_ledger.projections import overview
 from decision_ledger.projections.paging import View
@@ -24,7 +25,8 @@ class Waiting:
     async def now(cls, visit: Visit) -> Self:
         escalations = await visit.use(list_escalations, EscalationQuery(status="pending", limit=_LISTED))
         pending = await visit.read(lambda session: overview.pending(session, visit.tenant))
-        return cls(escalations["items"], pending, [], False)
+        checks = await visit.use(list_spot_checks, SpotCheckQuery(limit=_LISTED))
+        return cls(escalations["items"], pending, checks["items"], checks["next"] is not None)
 
     @property
     def decision_ids(self) -> list[str]:
@@ -42,4 +44,8 @@ def is_open(decision: View) -> bool:
     """Whether an inspected decision still waits for an answer."""
     if decision["escalation"]:
         return bool(decision["escalation"]["status"] == "pending")
-    return False
+    return bool(decision["spot_check"] == "open")
+
+
+def is_answered(decision: View) -> bool:
+    return bool(decision["escalation"] or decision["spot_check"]) and not is_open(decision)

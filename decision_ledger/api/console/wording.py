@@ -73,7 +73,13 @@ REFUSALS = {
     "invalid_outcome": "the step has no such outcome",
 }
 SPECIAL_EDGES = {"$below_threshold": "If not sure enough", "$unknown": "If there is no answer"}
+BASES = {
+    "census": "Every pick has been checked.",
+    "weighted": "Escalations and spot checks stand in for all picks.",
+    "biased": "They are not a fair sample of the picks.",
+}
 DONE = {
+    "threshold": "The threshold is in the draft. Publish it to put it to use.",
     "overridden": "Your override is on record, and the run follows it.",
     "reviewed": "Your review is on record.",
     "saved": "The draft is saved. Runs do not use it until it is published.",
@@ -101,6 +107,7 @@ _ENTRIES = {
     "workflow.saved": "Draft of {workflow} saved",
     "workflow.published": "Version {workflow_version} of {workflow} published",
     "key.created": "Key created, with the role {role}",
+    "model.changed": "{adapter} now answers as {model}, not {previous_model}",
     "export.created": "Decisions exported as {format}",
 }
 

@@ -10,7 +10,7 @@ from starlette.responses import Response
 from decision_ledger.api.console.guard import Pages
 from decision_ledger.api.console.rendering import render
 from decision_ledger.api.console.visit import Visit
-from decision_ledger.api.console.waiting import Waiting, is_open
+from decision_ledger.api.console.waiting import Waiting, is_answered
 from decision_ledger.api.decisions import InspectorQuery, inspect_decision
 from decision_ledger.api.escalations import approve_escalation
 from decision_ledger.api.events import EventStream
@@ -55,6 +55,6 @@ async def _frame(visit: Visit, showing: str | None) -> bytes:
     parts = {"list": await render("parts/waiting", visit=visit, waiting=waiting, showing=showing), "taken": ""}
     if showing and showing not in waiting.decision_ids:
         decision = await visit.use(inspect_decision, showing, InspectorQuery())
-        if not is_open(decision):
+        if is_answered(decision):
             parts["taken"] = await render("parts/taken", visit=visit, decision=decision, waiting=waiting)
     return b"data: " + orjson.dumps(parts) + b"\n\n"

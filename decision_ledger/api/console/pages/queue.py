@@ -5,7 +5,7 @@ from starlette.responses import Response
 from decision_ledger.api.console.guard import Pages
 from decision_ledger.api.console.pages.inspector import correction
 from decision_ledger.api.console.visit import Visit
-from decision_ledger.api.console.waiting import Waiting, is_open
+from decision_ledger.api.console.waiting import Waiting, is_answered, is_open
 from decision_ledger.api.decisions import (
     InspectorQuery,
     inspect_decision,
@@ -31,7 +31,7 @@ async def show_queue(visit: Visit) -> Response:
 @pages.get("/queue/{id}", needs=approve_escalation)
 async def show_item(visit: Visit, id: str, refusal: Refused | None = None) -> Response:
     decision = await visit.use(inspect_decision, id, InspectorQuery())
-    if not (decision["escalation"] or decision.get("spot_check")):
+    if not (decision["escalation"] or (decision["spot_check"] and decision["final"])):
         return visit.go(f"/decisions/{id}")
     return await visit.page(
         "queue",
@@ -66,7 +66,7 @@ async def _answer_escalation(visit: Visit, decision: View) -> None:
 async def _answer_spot_check(visit: Visit, decision: View) -> None:
     """The latest review is the verdict, so a second answer would replace a colleague's without either knowing."""
     if not is_open(decision):
-        raise Refused("bad_state", "This spot check is no longer open.")
+        raise Refused("bad_state", "This spot check has been answered.")
     await visit.use(review_decision, decision["id"], correction(visit))
 
 
@@ -75,4 +75,4 @@ async def _just_answered(visit: Visit) -> View | None:
     if "answered" not in visit.given:
         return None
     decision: View = await visit.use(inspect_decision, visit.given["answered"], InspectorQuery())
-    return None if is_open(decision) else decision
+    return decision if is_answered(decision) else None
