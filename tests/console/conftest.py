@@ -15,6 +15,10 @@ from tests.support.processes import Installation
 from tests.support.provider import Provider
 from tests.support.service import running
 
+# No test uses the browser's own toolbar or a spare process, and on one core they would take most of the time.
+_UNUSED = "InitialWebUI,WebUIReloadButton,WebUIOmniboxPopup,WebUIOmniboxAimPopup,SpareRendererForSitePerProcess"
+LEAN = ["--disable-gpu", "--disable-software-rasterizer", f"--disable-features={_UNUSED},RenderDocument,PaintHolding"]
+
 _tenants = count()
 
 
@@ -25,7 +29,7 @@ def chromium():
     if found is None:
         (pytest.fail if os.environ.get("LEDGER_TEST_REQUIRE_BROWSER") else pytest.skip)("Chromium is not on PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=found, args=["--disable-gpu"])
+        yield playwright.chromium.launch(executable_path=found, args=LEAN)
 
 
 @pytest.fixture(scope="session")

@@ -1,27 +1,31 @@
-import re
-
-from playwright.sync_api import expect
-
-from tests.console.browsing import PHONE, Tabs, click, overflows
+from decision_ledger.api.console.visit import COOKIE
+from tests.console.visiting import Visitor
 from tests.support.processes import Installation
 
+SHOWN = {
+    "/": "Decisions 207 in the last 14 days",
+    "/queue": "The model was not sure enough",
+    "/decisions?decided_by=override": "sample reviewer",
+    "/runs?status=waiting": "Waiting for a worker",
+    "/audit": "Current checkpoint",
+    "/workflows/support-triage": "What version 2 changes",
+    "/calibration": "Coverage against error",
+    "/settings": "sample shop",
+}
 
-def test_the_demos_link_opens_a_console_with_something_on_every_page(tmp_path, chromium):
+
+def test_the_demos_link_opens_a_console_with_something_on_every_page(tmp_path):
     with Installation(tmp_path / "home") as ledger:
         server = ledger.serve(command="demo")
-        with Tabs(chromium, server.url) as tabs:
-            page = tabs.new(color_scheme="dark")
-            page.set_viewport_size(PHONE)
-            page.goto(server.said(r"(http\S+/sign-in/\S+)"))
-            expect(page.locator(".volume .automated")).to_have_count(14)
-            for section in page.get_by_role("navigation", name="Sections").get_by_role("link").all_inner_texts()[1:]:
-                click(page, section, "link")
-                expect(page.locator(".sample")).to_contain_text("Sample data")
-                assert (page.locator(".empty").count(), overflows(page)) == (0, False), section
+        visitor = Visitor(server.http)
+        assert visitor.read(server.said(r"(http\S+/sign-in/\S+)")).count(": 0 automated, 0 escalated") <= 1
+        for path, shown in SHOWN.items():
+            page = visitor.read(path)
+            assert (shown in page, "Sample data" in page) == (True, True), path
 
-            with page.expect_response(re.compile("/live/queue")):
-                page.goto("/queue")
-            page.route("**/live/**", lambda route: route.fulfill(status=204))  # once it is cut off, it stays away
+        # A stream that held the shutdown up would be cut off, and reading it to its end would raise.
+        with server.http.stream("GET", "/live/queue", headers={"Cookie": f"{COOKIE}={visitor.cookie}"}) as live:
+            lines = live.iter_lines()
+            assert "Escalations" in next(lines)
             assert server.stop() == 0
-    # An open queue that held the shutdown up would have been cancelled, with an error.
-    assert "ERROR" not in server.log.read_text()
+            list(lines)

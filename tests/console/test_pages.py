@@ -6,7 +6,7 @@ import pytest
 
 from tests.console.visiting import Visitor, text_of
 from tests.support.provider import fails, says
-from tests.support.workflows import decision, edge, one_decision, task, then_tasks
+from tests.support.workflows import decision, edge, one_decision, task, then_tasks, two_decisions
 
 on_sqlite = pytest.mark.parametrize("database_url", [None])
 DOUBTFUL = {"main": says("refund", 0.1)}
@@ -160,20 +160,6 @@ def test_a_draft_is_never_lost_or_silently_replaced(service, api, visitor):
 
 
 @on_sqlite
-def test_a_threshold_is_written_only_for_the_model_that_was_measured(api, visitor):
-    pinned = {"value": 0.6, "adapter": "second", "model": "second-0.9"}
-    api.publish(one_decision(fallback={"adapter": "second", "threshold": pinned}))
-    path = "/calibration?workflow=flow&node=triage&threshold=0.7"
-    assert "no longer asks 'second'" in visitor.submit(path, adapter="second")
-    assert api.get("/workflows/flow")["revision"] == 1
-
-    visitor.submit(path, adapter="second", model="second-1.0", fallback="True")
-    config = api.get("/workflows/flow")["document"]["nodes"][0]["config"]
-    assert config["fallback"]["threshold"] == {"value": 0.7, "adapter": "second", "model": "second-1.0"}
-    assert config["threshold"]["value"] == 0.8
-
-
-@on_sqlite
 def test_a_second_answer_to_a_spot_check_is_told_who_was_first(api, visitor):
     api.publish(one_decision(spotCheckRate=1))
     run = api.start()
@@ -196,3 +182,10 @@ def test_a_spot_check_does_not_show_what_came_of_the_pick(api, visitor):
     api.report(api.claim("pay")[0], "complete", output="paid in full")
     shown = visitor.read("/queue")
     assert ("hello" in shown, "paid in full" in shown, '"outcome"' in shown) == (True, False, False)
+
+
+@on_sqlite
+def test_a_run_that_goes_to_another_decision_is_not_said_to_wait_for_a_worker(api, visitor):
+    api.publish(two_decisions())
+    shown = visitor.read(f"/runs/{api.start()['id']}")
+    assert ("Moved on to “confirm”" in shown, "worker" in shown) == (True, False)

@@ -115,6 +115,8 @@ _ENTRIES = {
 def entry(type: str, data: View) -> str:
     """What an entry of the log says, in one line. A type with no sentence here is called by its name."""
     match topic := type.removeprefix("ledger."):
+        case "run.routed" if data["state"] == "ready" and not data.get("queue"):
+            return f"Moved on to “{data['node']}”"
         case "run.routed":
             return f"{STATES[data['state']]}, at “{data['node']}”"
         case "decision.made" if data.get("cause"):
