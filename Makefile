@@ -1,18 +1,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test lint install bench
 
 demo: .venv/installed
 	@$(BIN)/decision-ledger demo $(ARGS)
 
+# Tests start hundreds of processes, which would each compile the package where Python is told to keep no bytecode.
 test: .venv/installed-dev
+	@$(BIN)/python -m compileall -q decision_ledger
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+bench: .venv/installed-bench
+	$(BIN)/python benchmarks/engines.py $(ARGS)
 
 install: .venv/installed
 
@@ -26,4 +31,8 @@ $(BIN)/pip:
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch .venv/installed $@
+
+.venv/installed-bench: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	@touch .venv/installed $@

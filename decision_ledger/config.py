@@ -8,16 +8,14 @@ import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from ipaddress import ip_network
 from pathlib import Path
-from typing import Annotated, Any, Self
-
-from pydantic import AfterValidator, Field, PositiveInt
+from typing import Any, Self
 
 from decision_ledger.documents import decoded
 from decision_ledger.domain.errors import Refused
-from decision_ledger.domain.shapes import Shape, matching, unknown
+from decision_ledger.domain.shapes import Shape, unknown
 from decision_ledger.failure import Failure
+from decision_ledger.options import EngineOptions, Limits, LogOptions, NatsOptions, OidcOptions, WebhookOptions
 
 log = logging.getLogger(__name__)
 
@@ -28,48 +26,14 @@ class BadConfig(Failure):
     pass
 
 
-class Limits(Shape):
-    request_bytes: PositiveInt = 2**20
-    batch_bytes: PositiveInt = 16 * 2**20
-    batch_runs: PositiveInt = 1000
-    # orjson writes no deeper than 255, and a reply wraps an input in a few more levels.
-    nesting: Annotated[int, Field(ge=8, le=200)] = 64
-    nodes: PositiveInt = 200
-    questions: PositiveInt = 64
-    note_characters: PositiveInt = 2000
-
-
-class EngineOptions(Shape):
-    takeover_seconds: Annotated[float, Field(ge=0.1, le=3600)] = 10
-    tick_seconds: Annotated[float, Field(ge=0.01, le=3600)] = 0.1
-
-
-class WebhookOptions(Shape):
-    allow_networks: list[Annotated[str, AfterValidator(lambda text: str(ip_network(text, strict=False)))]] = []
-    timeout_seconds: Annotated[float, Field(ge=0.1, le=300)] = 15
-    # Short at first, because everything behind a failed entry waits for it. They add up to over three days.
-    retry_seconds: list[Annotated[float, Field(ge=0, le=7 * 86400)]] = [
-        *(1, 5, 15, 60, 300, 900, 1800),
-        *(hours * 3600 for hours in (1, 2, 4, 8, 12, 12, 12, 24)),
-    ]
-
-
-_NatsName = Annotated[str, Field(max_length=100), matching("[A-Za-z0-9_-]+", "letters, digits, '_' or '-'")]
-
-
-class NatsOptions(Shape):
-    url: Annotated[str, Field(repr=False), matching(r"(nats|tls)://\S+", "a nats:// or tls:// URL")]
-    stream: _NatsName = "LEDGER"
-    prefix: _NatsName = "ledger"
-    credentials_file: str | None = None
-
-
 class _File(Shape):
     adapters: dict[str, dict[str, Any]] = {}
     limits: Limits = Limits()
     engine: EngineOptions = EngineOptions()
     webhooks: WebhookOptions = WebhookOptions()
     nats: NatsOptions | None = None
+    oidc: OidcOptions | None = None
+    log: LogOptions = LogOptions()
 
 
 @dataclass(frozen=True)
@@ -84,6 +48,8 @@ class Config:
     signing_key: str | None = field(default=None, repr=False)
     webhooks: WebhookOptions = field(default_factory=WebhookOptions)
     nats: NatsOptions | None = None
+    oidc: OidcOptions | None = None
+    log: LogOptions = field(default_factory=LogOptions)
 
     @classmethod
     def load(cls, env: Mapping[str, str] = os.environ) -> Self:

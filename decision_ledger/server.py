@@ -2,10 +2,13 @@
 
 import asyncio
 import gc
+import os
 import signal
 import socket
+import tempfile
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from types import FrameType
 
 import uvicorn
@@ -15,18 +18,21 @@ from uvicorn.supervisors import Multiprocess
 from decision_ledger.api.app import create_app
 from decision_ledger.config import BadConfig, Config
 from decision_ledger.failure import Failure
-from decision_ledger.wiring import Ledger, log_to_stderr, open_ledger
+from decision_ledger.logs import log_to_stderr
+from decision_ledger.metrics import SHARED_FOLDER
+from decision_ledger.wiring import Ledger, open_ledger
 
 
 def app_from_environment() -> FastAPI:
     """Runs in each worker process."""
-    log_to_stderr()
-    return create_app(_serving)
+    config = Config.load()
+    log_to_stderr(config.log.format)
+    return create_app(partial(_serving, config))
 
 
 @asynccontextmanager
-async def _serving() -> AsyncIterator[Ledger]:
-    async with open_ledger(Config.load(), background=True) as ledger:
+async def _serving(config: Config) -> AsyncIterator[Ledger]:
+    async with open_ledger(config, background=True) as ledger:
         # What start-up built is never garbage, and requests make few cycles.
         gc.freeze()
         gc.set_threshold(50_000, 20, 20)
@@ -81,7 +87,9 @@ def serve(listener: socket.socket, workers: int = 1) -> None:
         timeout_graceful_shutdown=5,
     )
     if workers > 1:
-        Multiprocess(config, [listener]).run()
+        with tempfile.TemporaryDirectory(prefix="ledger-metrics-") as folder:
+            os.environ.setdefault(SHARED_FOLDER, folder)
+            Multiprocess(config, [listener]).run()
         return
     server = uvicorn.Server(config)
     with suppress(KeyboardInterrupt):

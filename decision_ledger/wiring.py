@@ -1,7 +1,6 @@
 """The one place where the parts are put together."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
@@ -25,15 +24,19 @@ from decision_ledger.engine.context import Clock, Context
 from decision_ledger.engine.directory import Directory
 from decision_ledger.engine.erasure import Erasure
 from decision_ledger.engine.exports import Exports
+from decision_ledger.engine.identities import Identities
 from decision_ledger.engine.notary import Notary
 from decision_ledger.engine.oversight import Oversight
 from decision_ledger.engine.proofs import Proofs
+from decision_ledger.engine.rates import Rates
 from decision_ledger.engine.recording import Questions
 from decision_ledger.engine.reports import Reports
 from decision_ledger.engine.runs import Runs
 from decision_ledger.engine.starting import Starter
 from decision_ledger.engine.tasks import Tasks
 from decision_ledger.engine.timers import Timers
+from decision_ledger.logs import log_to_stderr as log_to_stderr
+from decision_ledger.metrics import Metrics
 from decision_ledger.models.registry import Registry
 from decision_ledger.projections import AllProjections
 from decision_ledger.projections.rebuild import reproject
@@ -52,6 +55,7 @@ _SHUTDOWN_SECONDS = 5
 
 @dataclass(frozen=True)
 class Ledger:
+    config: Config
     context: Context
     registry: Registry
     directory: Directory
@@ -70,6 +74,9 @@ class Ledger:
     feed: Feed
     subscriptions: Subscriptions
     dispatchers: list[Dispatcher]
+    identities: Identities
+    rates: Rates
+    metrics: Metrics
 
 
 def _now() -> datetime:
@@ -103,14 +110,6 @@ def _relays(config: Config) -> list[Channel]:
     return [Relay(config.nats)]
 
 
-def log_to_stderr() -> None:
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("decision_ledger").setLevel(logging.INFO)
-    # psycopg's warnings repeat what a failed call reports, and could quote a statement's values.
-    for name in ("psycopg", "psycopg.pool"):
-        logging.getLogger(name).setLevel(logging.ERROR)
-
-
 @asynccontextmanager
 async def open_ledger(
     config: Config, *, clock: Clock = _now, background: bool = False, resolver: AbstractResolver | None = None
@@ -136,6 +135,7 @@ async def open_ledger(
         subscriptions = Subscriptions(context, guard)
         channels = [Webhooks(context, config.webhooks, guard, subscriptions), *relays]
         ledger = Ledger(
+            config,
             context,
             registry,
             directory,
@@ -154,7 +154,11 @@ async def open_ledger(
             feed,
             subscriptions,
             [Dispatcher(context, feed, channel) for channel in channels],
+            Identities(context, directory, config.oidc),
+            Rates(config.limits.requests_per_second),
+            Metrics(),
         )
+        store.on_commit.append(ledger.metrics.count_entries)
         if background:
             await notary.check_key()
         workers: list[Timers | Notary | Dispatcher] = [ledger.timers, notary, *ledger.dispatchers]

@@ -2,7 +2,8 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
-from decision_ledger.config import Config, WebhookOptions  # noqa: E402
+from decision_ledger.config import Config  # noqa: E402
+from decision_ledger.options import WebhookOptions  # noqa: E402
 from tests.support import postgres  # noqa: E402
 from tests.support.processes import Installation  # noqa: E402
 from tests.support.provider import Provider  # noqa: E402

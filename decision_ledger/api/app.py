@@ -19,6 +19,7 @@ from decision_ledger.api import (
     evidence,
     health,
     keys,
+    metrics,
     runs,
     settings,
     subscriptions,
@@ -26,6 +27,7 @@ from decision_ledger.api import (
     tasks,
     workflows,
 )
+from decision_ledger.api.front import Front
 from decision_ledger.api.problems import problem_reply
 from decision_ledger.api.routing import Access
 from decision_ledger.store.database import StoreUnavailable
@@ -46,6 +48,7 @@ _RESOURCES = (
     settings,
     keys,
     systemone,
+    metrics,
 )
 
 
@@ -65,6 +68,7 @@ def create_app(open_ledger: Callable[[], AbstractAsyncContextManager[Ledger]]) -
         # FastAPI's own telemetry would record request bodies and exception messages, which hold private text.
         telemetry={"tracing": False, "metrics": False, "logs": False, "operation_spans": False},
     )
+    app.add_middleware(Front)
     for each in (*_RESOURCES, health):
         app.router.routes += each.routes.routes
     console.mount(app)

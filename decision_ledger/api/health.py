@@ -3,6 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from decision_ledger.api.problems import reply
+from decision_ledger.store.tables import Session
 from decision_ledger.wiring import Ledger
 
 routes = APIRouter(tags=["Health"])
@@ -17,9 +18,12 @@ async def is_alive(request: Request) -> Response:
 
 @routes.get("/readyz")
 async def is_ready(request: Request) -> Response:
-    """The database answers too. `lag` is in entries, for each channel's slowest destination."""
+    """The database answers too, and is not read-only. `lag` is in entries, for each channel's slowest destination."""
     ledger: Ledger = request.state.ledger
-    lag = await ledger.context.store.read(
-        lambda session: {each.channel.name: each.lag(session) for each in ledger.dispatchers}
-    )
-    return reply({"status": "ok", "lag": lag})
+    store = ledger.context.store
+
+    def lag(session: Session) -> dict[str, int]:
+        store.database.check_writable(session)
+        return {each.channel.name: each.lag(session) for each in ledger.dispatchers}
+
+    return reply({"status": "ok", "lag": await store.read(lag)})

@@ -20,6 +20,7 @@ class KeyRequest(Shape):
     name: Text
     role: Role
     queues: Annotated[list[Annotated[Text, Field(min_length=1, max_length=200)]], Field(max_length=200)] | None = None
+    requests_per_second: Annotated[float, Field(ge=0.001, le=1e6)] | None = None
 
 
 @routes.get("/keys", response_model=records.Page[records.Key])
@@ -36,7 +37,9 @@ async def list_keys(call: Call, query: Annotated[PageQuery, Query()]) -> Respons
 async def create_key(call: Call, body: KeyRequest) -> Response:
     """`key` is shown only here."""
     administration = call.ledger.administration
-    new = await administration.create_key(call.tenant, body.role, body.name, body.queues, call.caller.actor)
+    new = await administration.create_key(
+        call.tenant, body.role, body.name, body.queues, call.caller.actor, body.requests_per_second
+    )
     return reply(await call.find("key", new.id, keys.get) | {"name": body.name, "key": new.token}, 201)
 
 

@@ -29,11 +29,13 @@ _STATUS = {
     "precondition_failed": 412,
     "too_large": 413,
     "unsupported_encoding": 415,
+    "rate_limited": 429,
     "internal": 500,
     "cannot_sign": 500,
     "log_damaged": 500,
     "overloaded": 503,
     "store_unavailable": 503,
+    "issuer_unavailable": 503,
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
@@ -85,11 +87,15 @@ def problem_of(error: Exception) -> dict[str, Any]:
     }
 
 
-def headers_for(status: int) -> dict[str, str]:
-    return _HEADERS.get(status, {})
+def headers_for(problem: dict[str, Any]) -> dict[str, str]:
+    return (
+        {"Retry-After": str(problem["retry_after"])}
+        if "retry_after" in problem
+        else _HEADERS.get(problem["status"], {})
+    )
 
 
 def problem_reply(error: Exception) -> Response:
     problem = problem_of(error)
-    headers = {**headers_for(problem["status"]), **(getattr(error, "headers", None) or {})}
+    headers = {**headers_for(problem), **(getattr(error, "headers", None) or {})}
     return reply(problem, problem["status"], headers, "application/problem+json")

@@ -137,7 +137,9 @@ class LedgerRoute(APIRoute):
             call = Call(request.scope, request.receive)
             call.ledger = request.state.ledger
             try:
-                call.caller = await call.ledger.directory.authenticate(_token(call))
+                call.caller = await call.ledger.identities.authenticate(_token(call))
+                call.scope["key_id"] = call.caller.key.id
+                call.ledger.rates.admit(call.caller.key)
                 _check_role(call.caller.key.role, access.roles)
                 _check_query(call, parameters)
                 if self.body_field:
@@ -166,9 +168,11 @@ _PROBLEM = {
 }
 
 
-def router(tag: str, route_class: type[LedgerRoute] = LedgerRoute, error: dict[str, Any] = _PROBLEM) -> APIRouter:
+def router(
+    tag: str, route_class: type[LedgerRoute] = LedgerRoute, error: dict[str, Any] = _PROBLEM, prefix: str = "/v1"
+) -> APIRouter:
     responses: dict[int | str, dict[str, Any]] = {"4XX": error, "5XX": error}
-    return APIRouter(prefix="/v1", tags=[tag], route_class=route_class, strict_content_type=False, responses=responses)
+    return APIRouter(prefix=prefix, tags=[tag], route_class=route_class, strict_content_type=False, responses=responses)
 
 
 def _token(call: Call) -> str:

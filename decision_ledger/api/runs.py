@@ -54,6 +54,7 @@ def _idempotency_key(call: Call) -> str | None:
 @allow("service")
 async def start_run(call: Call, body: StartRun) -> Response:
     """Answers once the run waits or ends."""
+    call.ledger.context.check_room()
     wait = "respond-async" not in call.headers.get("prefer", "").lower()
     started = await call.ledger.starter.start(call.caller, body, _idempotency_key(call), wait=wait)
     headers = {"Location": f"/v1/runs/{started.run['id']}"}
@@ -71,6 +72,7 @@ async def start_runs(call: Call, body: Batch) -> Response:
     most = call.ledger.context.limits.batch_runs
     if len(body.runs) > most:
         raise Refused("too_large", f"/runs: has {len(body.runs)} runs; the most is {most}", most_runs=most)
+    call.ledger.context.check_room()
     results = await call.ledger.starter.start_batch(call.caller, body.runs)
     return reply({"items": [_item(result) for result in results]})
 

@@ -57,7 +57,7 @@ class TypeSafeRoute(LedgerRoute):
                 for issue in problem["issues"]
             ]
             return reply({"detail": detail, "code": code}, status)
-        return _error(status, code, problem["detail"], headers_for(status))
+        return _error(status, code, problem["detail"], headers_for(problem))
 
     async def body_of(self, call: Call, most: int) -> bytes:
         if call.headers.get("content-type", "").lower().startswith("multipart/"):

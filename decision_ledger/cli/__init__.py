@@ -42,6 +42,8 @@ for command in (
     evidence.verify,
     database.rebuild,
     database.migrate,
+    database.backup,
+    database.restore,
 ):
     app.command()(command)
 

@@ -95,7 +95,7 @@ def run(
     except UnreadableFile as error:
         raise Failure(str(error)) from None
     except LedgerError as error:
-        raise Failure(f"{error} {_RESUME}" if error.status == 503 else str(error)) from None
+        raise Failure(f"{error} {_RESUME}" if error.status in (429, 503) else str(error)) from None
     except KeyboardInterrupt:
         complain(f"Interrupted. {_RESUME}")
         raise typer.Exit(130) from None

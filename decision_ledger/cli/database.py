@@ -2,14 +2,19 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from decision_ledger.cli.evidence import verify_database
 from decision_ledger.cli.output import complain, progress, say
 from decision_ledger.domain.words import Role
 
 if TYPE_CHECKING:
+    from rich.progress import Progress
+
     from decision_ledger.wiring import Ledger
 
 T = TypeVar("T")
@@ -19,7 +24,8 @@ Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port
 
 def with_ledger(work: Callable[["Ledger"], Awaitable[T]]) -> T:
     from decision_ledger.config import Config
-    from decision_ledger.wiring import log_to_stderr, open_ledger
+    from decision_ledger.logs import log_to_stderr
+    from decision_ledger.wiring import open_ledger
 
     async def opened() -> T:
         async with open_ledger(Config.load()) as ledger:
@@ -53,9 +59,16 @@ def create_key(
     role: Annotated[Role, typer.Option()],
     name: Annotated[str, typer.Option(help="The person or service that holds it.")],
     queue: Annotated[list[str] | None, typer.Option(help="Limit a service key to this queue. Repeatable.")] = None,
+    requests_per_second: Annotated[
+        float | None, typer.Option(min=0.001, max=1e6, help="For each server process.")
+    ] = None,
 ) -> None:
     """Create a key, and print it alone on standard output."""
-    key = with_ledger(lambda ledger: ledger.administration.create_key(tenant, role, name, queue or None))
+    key = with_ledger(
+        lambda ledger: ledger.administration.create_key(
+            tenant, role, name, queue or None, requests_per_second=requests_per_second
+        )
+    )
     complain(f"Created {key.id}. The key is not shown again.")
     say(key.token)
 
@@ -95,3 +108,29 @@ def rebuild() -> None:
             done += entries
             bar.update(task, completed=done)
     return say(f"Rebuilt the projections from {done:,} entries.")
+
+
+def _counting(bar: "Progress", what: str) -> Callable[[int], Callable[[int], object]]:
+    return lambda total: partial(bar.advance, bar.add_task(what, total=total))
+
+
+def backup(file: Path) -> None:
+    """Write the whole ledger to a new file. The service can keep running."""
+    from decision_ledger import backups
+    from decision_ledger.config import Config
+
+    with progress() as bar:
+        entries = backups.back_up(Config.load(), file, _counting(bar, "Copying"))
+    say(f"Wrote {file}, with {sum(entries.values()):,} entries.")
+    complain("It does not hold the secret key or the signing key. Keep those too, apart from it.")
+
+
+def restore(file: Path) -> None:
+    """Load a backup into an empty SQLite or PostgreSQL database, and verify it."""
+    from decision_ledger import backups
+    from decision_ledger.config import Config
+
+    with progress() as bar:
+        backups.restore(Config.load(), file, _counting(bar, "Restoring"))
+    say(f"Restored {file}.")
+    verify_database([], None, as_json=False, unsigned_is_sound=True)

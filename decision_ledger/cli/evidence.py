@@ -73,7 +73,7 @@ def verify(
     older = _note_in(since) if since else None
     try:
         if database and not file:
-            return _verify_database(key or [], older, as_json)
+            return verify_database(key or [], older, as_json)
         if database or not (file and key):
             raise Failure("Give either a file and --key, or --database.")
         if not file.is_file():
@@ -127,7 +127,9 @@ def _verify_receipt(file: Path, keys: list[str], older: str | None, as_json: boo
     )
 
 
-def _verify_database(vkeys: list[str], older_note: str | None, as_json: bool) -> None:
+def verify_database(
+    vkeys: list[str], older_note: str | None, as_json: bool, *, unsigned_is_sound: bool = False
+) -> None:
     from decision_ledger.config import Config
     from decision_ledger.engine import integrity
     from decision_ledger.store.tree import DamagedLog
@@ -147,7 +149,7 @@ def _verify_database(vkeys: list[str], older_note: str | None, as_json: bool) ->
                 if not sound.signed:  # a server may be just about to sign a new tenant's first entries
                     time.sleep(1)
                     sound = integrity.check_tenant(database, trust, tenant)
-                if not sound.signed:
+                if not (sound.signed or unsigned_is_sound):
                     raise DamagedLog(f"Tenant '{tenant}' has no checkpoint: no server has run, or it was removed.")
             except DamagedLog as error:
                 complain(f"error: Not verified. {error}")
@@ -159,6 +161,7 @@ def _verify_database(vkeys: list[str], older_note: str | None, as_json: bool) ->
                 as_json,
                 asdict(sound),
                 f"Verified tenant '{tenant}': {sound.entries} entries and their projections{but}.",
+                *([f"  Root at {sound.signed}: {base64(sound.root)}"] if sound.root else []),
             )
     if failed:
         raise typer.Exit(1)

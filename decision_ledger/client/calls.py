@@ -95,9 +95,10 @@ class Call(Generic[T]):
 
     def pause_before_retry(self, error: LedgerError, tries: int, retries: int) -> float:
         """Raises the error if the call is not to be tried again."""
-        if error.status != 503 or tries > retries or not (self.repeatable or self.method == "GET"):
+        is_safe = error.status == 429 or (error.status == 503 and (self.repeatable or self.method == "GET"))
+        if tries > retries or not is_safe:
             raise error
-        return float(min(0.25 * 2**tries, 5))
+        return float(min(error.problem.retry_after or 0.25 * 2**tries, 5))
 
     def after(self, cursor: str) -> Self:
         return replace(self, query={**self.query, "cursor": cursor})

@@ -29,6 +29,6 @@ class Unreachable(LedgerError):
 
 def note_outage(error: LedgerError) -> None:
     """For a loop that waits outages out. Any other error is raised."""
-    if error.status != 503:
+    if error.status not in (429, 503):
         raise error
     log.warning("Waiting for the ledger: %s", error)

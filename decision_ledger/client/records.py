@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="allow")
+    model_config = ConfigDict(frozen=True, extra="allow", defer_build=True)  # a command uses few of these
 
 
 class Page(Record, Generic[T]):
@@ -39,6 +39,7 @@ class Problem(Record):
     code: str
     detail: str
     issues: list[Issue] = []
+    retry_after: int | None = None
 
 
 class Actor(Record):
@@ -343,6 +344,8 @@ class Key(Record):
     name: str | None
     role: str
     queues: list[str] | None
+    requests_per_second: float | None = None
+    issuer: str | None = None
     created_at: datetime
     revoked_at: datetime | None
 

@@ -385,8 +385,11 @@ class Routes:
         return _get(r.Page[r.Key], "keys")
 
     @endpoint
-    def create_key(self, name: str, role: str, *, queues: Sequence[str] | None = None) -> Call[r.NewKey]:
-        return _post(r.NewKey, ["keys"], {"name": name, "role": role, "queues": queues})
+    def create_key(
+        self, name: str, role: str, *, queues: Sequence[str] | None = None, requests_per_second: float | None = None
+    ) -> Call[r.NewKey]:
+        body = {"name": name, "role": role, "queues": queues, "requests_per_second": requests_per_second}
+        return _post(r.NewKey, ["keys"], plain(body))
 
     @endpoint
     def revoke_key(self, id: str) -> Call[None]:

@@ -23,7 +23,7 @@ def _reporting(task: Task) -> Iterator[None]:
     try:
         yield
     except LedgerError as error:
-        if error.status not in (409, 503):
+        if error.status not in (409, 429, 503):
             raise
         log.warning("The result of %s was not taken: %s", task.id, error)
 

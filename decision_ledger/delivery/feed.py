@@ -1,6 +1,7 @@
 """The feed: one listener for each process, and any number of readers."""
 
 import asyncio
+import contextvars
 import time
 from collections import deque
 from collections.abc import AsyncIterator
@@ -70,7 +71,11 @@ class Feed:
         self._ended = False
         self._failing_since: float | None = None
         self.is_listening = False
-        self._store.on_commit = self._stirred.set
+        self._store.on_commit.append(lambda _: self._stirred.set())
+
+    @property
+    def readers(self) -> int:
+        return sum(tail.readers for tail in self._tails.values())
 
     @property
     def blind_seconds(self) -> float:
@@ -80,7 +85,10 @@ class Feed:
     @asynccontextmanager
     async def reader(self, tenant: str, after: int | None, selection: Selection = EVERYTHING) -> AsyncIterator[Reader]:
         """It sees all that was committed before this call. With no `after`, it begins at the head."""
-        self._loops = self._loops or [asyncio.create_task(self._watch()), asyncio.create_task(self._listen())]
+        if not self._loops:  # in a context of their own, so that their log lines are not put down to this request
+            self._loops = [
+                asyncio.create_task(loop(), context=contextvars.Context()) for loop in (self._watch, self._listen)
+            ]
         tail = self._tails.setdefault(tenant, Tail(self._store, tenant, self._catching_up))
         tail.readers += 1
         try:
@@ -137,8 +145,7 @@ class Feed:
                 if not (self._failing_since or isinstance(error, StoreUnavailable)):
                     log_failure("The feed is waiting", error)
                 self._failing_since = self._failing_since or time.monotonic()
-            readers = sum(tail.readers for tail in self._tails.values())
-            await asyncio.sleep(min(readers * _PAUSE_PER_READER, _LONGEST_PAUSE))
+            await asyncio.sleep(min(self.readers * _PAUSE_PER_READER, _LONGEST_PAUSE))
 
     async def _listen(self) -> None:
         def heard() -> None:

@@ -26,7 +26,7 @@ class Follower:
     async def _take(self, limit: int = STRETCH, *, last: bool = False) -> list[Item]:
         items = await self._reader.take(limit, last=last)
         # After the take, so that nothing committed after a revocation gets out.
-        if self._reader.tail.configured > self._caller.configuration.sequence:
+        if self._reader.tail.configured > self._caller.configuration.sequence or self._caller.has_expired:
             self._caller = await self._directory.refreshed(self._caller)
         return items
 

@@ -296,6 +296,9 @@ class KeyCreated(ConfigurationEvent, topic="key.created"):
     role: words.Role
     key_hash: str
     queues: tuple[str, ...] | None = None
+    requests_per_second: float | None = None
+    issuer: str | None = None
+    """Set if it stands for one of this identity provider's users. It then has no secret, and `key_hash` is empty."""
 
 
 class KeyRevoked(ConfigurationEvent, topic="key.revoked"):

@@ -1,7 +1,7 @@
 """An API key: one tenant, one role."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 from decision_ledger.domain import events as ev
 from decision_ledger.domain.aggregate import Act, Aggregate
@@ -16,15 +16,18 @@ class Key(Aggregate):
         self.role: Role
         self.key_hash: str
         self.queues: tuple[str, ...] | None
+        self.requests_per_second: float | None
         self.actor: Actor
         self.revoked = False
 
     @classmethod
-    def create(cls, act: Act, id: str, tenant: str, role: Role, key_hash: str, queues: Sequence[str] | None) -> Self:
+    def create(
+        cls, act: Act, id: str, tenant: str, role: Role, key_hash: str, queues: Sequence[str] | None, **terms: Any
+    ) -> Self:
         if queues is not None and role != "service":
             raise invalid("/queues", "only a service key can be limited to queues")
         key = cls.blank(id, tenant)
-        act.record(key, ev.KeyCreated, key_id=id, role=role, key_hash=key_hash, queues=queues)
+        act.record(key, ev.KeyCreated, key_id=id, role=role, key_hash=key_hash, queues=queues, **terms)
         return key
 
     def revoke(self, act: Act) -> None:
@@ -35,6 +38,7 @@ class Key(Aggregate):
         match event:
             case ev.KeyCreated():
                 self.role, self.key_hash, self.queues = event.role, event.key_hash, event.queues
+                self.requests_per_second = event.requests_per_second
                 self.actor = Actor(kind="service" if event.role in ("service", "subscriber") else "person", id=self.id)
             case ev.KeyRevoked():
                 self.revoked = True

@@ -44,7 +44,13 @@ class Administration:
         self._context, self._store, self._adapters = context, context.store, adapters
 
     async def create_key(
-        self, tenant: str, role: Role, name: str, queues: Sequence[str] | None = None, actor: Actor = OPERATOR
+        self,
+        tenant: str,
+        role: Role,
+        name: str,
+        queues: Sequence[str] | None = None,
+        actor: Actor = OPERATOR,
+        requests_per_second: float | None = None,
     ) -> NewKey:
         """Creates the tenant too, if it is new."""
         ids.checked_name("tenant", tenant)
@@ -53,7 +59,9 @@ class Administration:
 
         async def create() -> NewKey:
             is_new = await self._store.configured(tenant) is None
-            return await self._add_key(self._context.act(actor), tenant, role, name, queues, new_tenant=is_new)
+            return await self._add_key(
+                self._context.act(actor), tenant, role, name, queues, requests_per_second, new_tenant=is_new
+            )
 
         return await until_it_wins(create)
 
@@ -70,13 +78,23 @@ class Administration:
         return await until_it_wins(create)
 
     async def _add_key(
-        self, act: Act, tenant: str, role: Role, name: str, queues: Sequence[str] | None, *, new_tenant: bool
+        self,
+        act: Act,
+        tenant: str,
+        role: Role,
+        name: str,
+        queues: Sequence[str] | None,
+        rate: float | None = None,
+        *,
+        new_tenant: bool,
     ) -> NewKey:
         if new_tenant:
             Tenant.create(act, tenant)
         id = new_id("key")
         token = f"dlk_{ids.stem(id)}_{secrets.token_urlsafe(32)}"
-        Key.create(act, id, tenant, role, self._context.keyring.named_hash("api-key", token), queues)
+        Key.create(
+            act, id, tenant, role, self._context.keyring.named_hash("api-key", token), queues, requests_per_second=rate
+        )
         commit = Commit(act.events)
         self._context.private.create(commit.changes, id, tenant, subject=name)
         await self._store.commit(commit)

@@ -13,12 +13,12 @@ from typing import Any, TypeVar
 
 import orjson
 
-from decision_ledger.config import EngineOptions, Limits
 from decision_ledger.documents import check_value
 from decision_ledger.domain.aggregate import Act
 from decision_ledger.domain.errors import Refused
 from decision_ledger.domain.times import rfc3339
 from decision_ledger.domain.values import Actor
+from decision_ledger.options import EngineOptions, Limits
 from decision_ledger.store.canonical import canonical
 from decision_ledger.store.commits import Conflict
 from decision_ledger.store.database import StoreUnavailable
@@ -96,6 +96,11 @@ class Context:
             return canonical(value)
 
         return await unless_small(size, checked)
+
+    def check_room(self) -> None:
+        """A 202 ends its request before its work, so counting requests would not stop that work piling up."""
+        if len(self._tasks) >= self.limits.steps_at_once:
+            raise Refused("overloaded", "This server has too many steps under way. Try again.")
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Starts work that outlives its caller."""

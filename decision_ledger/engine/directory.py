@@ -6,7 +6,9 @@ with all other waiting requests. So a revoked key or a pause holds on every proc
 
 import asyncio
 import hmac
+import math
 import re
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -77,6 +79,12 @@ class Configuration:
 class Caller:
     key: Key
     configuration: Configuration
+    expires_at: float = math.inf
+    """In seconds since 1970, for a token."""
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires_at < time.time()
 
     @property
     def tenant(self) -> str:
@@ -130,7 +138,9 @@ class Directory:
         key = await configuration.key(caller.key.id)
         if key is None or key.revoked:
             raise _unauthorized()
-        return Caller(key, configuration)
+        if caller.has_expired:
+            raise Refused("unauthorized", "This token has expired.")
+        return Caller(key, configuration, caller.expires_at)
 
     def graph_of(self, run: Run) -> Graph:
         """Blocks. A run keeps its version, and a draft run its document."""

@@ -24,6 +24,7 @@ class Sound:
     entries: int
     signed: int
     """Later entries were checked for form, but no checkpoint vouches for them."""
+    root: bytes | None
 
 
 def tenants_in(database: Database) -> dict[str, int]:
@@ -71,7 +72,9 @@ def check_tenant(
     # A wrong row is told last, because a wrong entry is worse and may be its cause.
     if problem := problem or database.read(partial(_wrong_state, tenant=tenant)):
         raise DamagedLog(problem)
-    return Sound(tenant, last, signed)
+    return Sound(
+        tenant, last, signed, next((each.root for each in (held, older) if each and each.size == signed), None)
+    )
 
 
 def _stray(session: Session, tenant: str) -> str | None:

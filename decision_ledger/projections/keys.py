@@ -22,7 +22,8 @@ def project(entry: Entry, changes: Changes) -> None:
 def _view(row: Row) -> View:
     created = data_in(row["state"])
     times = {"created_at": time_of(row["time"]), "revoked_at": time_of(row["revoked_at"])}
-    return {"id": row["id"], "role": created["role"], "queues": created.get("queues"), **times}
+    terms = {name: created.get(name) for name in ("role", "queues", "requests_per_second", "issuer")}
+    return {"id": row["id"], **terms, **times}
 
 
 def get(session: Session, tenant: str, id: str) -> View | None:

@@ -60,6 +60,9 @@ class Database(ABC):
                 if tries == _TRIES or not self._recover(error):
                     raise StoreUnavailable(f"The database is unavailable: {self._explain(error)}") from error
 
+    def check_writable(self, session: Session) -> None:  # noqa: B027
+        """Raises `StoreUnavailable` if it is known, without trying, that a write would be refused."""
+
     def announce(self, session: Session) -> None:  # noqa: B027
         """Tells other processes' listeners of this transaction once it commits, if the database can."""
 

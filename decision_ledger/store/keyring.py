@@ -8,7 +8,7 @@ from typing import Literal
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 Purpose = Literal[
-    "check", "api-key", "signing-key", "idempotency", "subject", "lease", "salt", "text", "sign-in", "csrf"
+    "check", "api-key", "signing-key", "idempotency", "subject", "lease", "salt", "text", "sign-in", "csrf", "identity"
 ]
 
 _NONCE_BYTES = 12

@@ -72,7 +72,7 @@ def has_identity(database: Database) -> bool:
     return database.read(lambda session: one(session, "SELECT id FROM ledger")) is not None
 
 
-def existing_identity(database: Database) -> str:
+def existing_identity(database: Database, *, any_version: bool = False) -> str:
     """The ledger's UUID, for a command that must change nothing."""
 
     def read(session: Session) -> str:
@@ -80,7 +80,7 @@ def existing_identity(database: Database) -> str:
         row = one(session, "SELECT id FROM ledger") if version else None
         if row is None:
             raise WrongLedger("There is no ledger here. Check LEDGER_HOME and LEDGER_DATABASE_URL.")
-        if version != len(scripts()):
+        if version != len(scripts()) and not any_version:
             raise WrongLedger(f"The database has schema version {version}; this release needs {len(scripts())}.")
         return str(row["id"])
 

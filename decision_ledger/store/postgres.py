@@ -137,6 +137,11 @@ class PostgresDatabase(Database):
             yield _Session(connection)
             connection.execute(b"COMMIT")
 
+    def check_writable(self, session: Session) -> None:
+        if session.all("SELECT 1 WHERE pg_is_in_recovery() OR current_setting('default_transaction_read_only')::bool"):
+            self.datastore.pool.drain()  # after a failover, a new connection may find the primary
+            raise StoreUnavailable("The database is read-only.")
+
     def announce(self, session: Session) -> None:
         session.execute("SELECT pg_notify(current_schema(), '')")
 

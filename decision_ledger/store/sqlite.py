@@ -13,7 +13,7 @@ import orjson
 from eventsourcing.persistence import OperationalError
 from eventsourcing.sqlite import SQLiteAggregateRecorder, SQLiteConnection, SQLiteConnectionPool, SQLiteDatastore
 
-from decision_ledger.store.database import LOCK_WAIT_SECONDS, Database
+from decision_ledger.store.database import LOCK_WAIT_SECONDS, Database, StoreUnavailable
 from decision_ledger.store.recorder import LOG, LedgerRecorder, Projections
 from decision_ledger.store.tables import Changes, Row, Session, Table
 
@@ -123,6 +123,14 @@ class SQLiteDatabase(Database):
             for _ in range(_SCRUB_TRIES):  # a reader in the way makes a try fail
                 if not cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0]["busy"]:
                     break
+
+    def copy_to(self, path: Path) -> None:
+        """One snapshot, compacted. Writers go on meanwhile. The file must be empty or absent."""
+        try:
+            with self.datastore.get_connection(commit=False) as connection, connection.cursor() as cursor:
+                cursor.execute("VACUUM INTO ?", [str(path)])
+        except sqlite3.Error as error:
+            raise StoreUnavailable(f"The copy failed: {error}.") from error
 
     def has_table(self, session: Session, name: str) -> bool:
         return bool(session.all("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?", name))

@@ -45,13 +45,14 @@ class Store:
         self._reservations: Batcher[asks.Reservation, bool] = Batcher(
             "cap", lambda wanted: database.write(lambda session: asks.reserve(session, wanted))
         )
-        self.on_commit: Callable[[], None] = lambda: None
+        self.on_commit: list[Callable[[Receipt], None]] = []
         self._failure: tuple[float, StoreUnavailable] | None = None
 
     async def commit(self, commit: Commit) -> Receipt:
         """Joins the next group commit, and returns once that is durable. Raises `Conflict` if the command lost."""
         receipt = await self._writer.submit(commit)
-        self.on_commit()
+        for tell in self.on_commit:
+            tell(receipt)
         return receipt
 
     async def reserve(self, reservation: asks.Reservation) -> bool:

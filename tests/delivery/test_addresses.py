@@ -1,29 +1,15 @@
 """The guard on webhooks' targets. Every name resolves through a fake, and nothing but loopback is ever dialled."""
 
-import socket
 from dataclasses import replace
 
 import pytest
-from aiohttp.abc import AbstractResolver
 
-from decision_ledger.config import BadConfig, Config, WebhookOptions
+from decision_ledger.config import BadConfig, Config
 from decision_ledger.delivery.addresses import Guard
+from decision_ledger.options import WebhookOptions
 from tests.support.api import Api, eventually
+from tests.support.resolver import Names
 from tests.support.service import Clock, running
-
-
-class Names(AbstractResolver):
-    def __init__(self, **addresses):
-        self.addresses = addresses
-
-    async def resolve(self, host, port=0, family=socket.AF_INET):
-        if host not in self.addresses:
-            raise OSError("no such name")
-        found = {"hostname": host, "port": port, "family": socket.AF_INET, "proto": 0, "flags": 0}
-        return [found | {"host": address} for address in self.addresses[host]]
-
-    async def close(self):
-        pass
 
 
 def last_error(api):

@@ -13,7 +13,7 @@ def sequences(page):
 
 
 def readers(service):
-    return sum(tail.readers for tail in service.ledger.feed._tails.values())
+    return service.ledger.feed.readers
 
 
 def test_pages_give_the_stored_bytes_once_and_in_order(service, api):

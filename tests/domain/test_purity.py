@@ -32,10 +32,21 @@ def imports_of(layer):
         ("projections", {"domain", "store", "evidence", "failure"}),
         (
             "engine",
-            {"calibration", "domain", "store", "projections", "models", "evidence", "config", "documents", "failure"},
+            {
+                "calibration",
+                "domain",
+                "store",
+                "projections",
+                "models",
+                "evidence",
+                "config",
+                "options",
+                "documents",
+                "failure",
+            },
         ),
         ("calibration", {"domain"}),
-        ("delivery", {"domain", "store", "projections", "engine", "models", "config"}),
+        ("delivery", {"domain", "store", "projections", "engine", "models", "options"}),
     ],
 )
 def test_a_layer_uses_only_those_below_it(layer, may_use):

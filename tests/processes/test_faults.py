@@ -142,6 +142,7 @@ def test_b1_with_the_database_down_a_call_gets_503_and_the_service_recovers(tmp_
             connection.execute("ALTER SYSTEM SET default_transaction_read_only = on")
             connection.execute("SELECT pg_reload_conf()")
         assert eventually(lambda: api.request("POST", "/runs", json=body).json().get("code")) == "store_unavailable"
+        assert server.http.get("/readyz").status_code == 503
         assert "Traceback" not in server.log.read_text()
 
 

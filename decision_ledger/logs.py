@@ -1,0 +1,43 @@
+"""Log lines: text for a terminal, and JSON for anything else."""
+
+import logging
+import sys
+import traceback
+from contextvars import ContextVar
+from datetime import UTC, datetime
+
+import orjson
+
+from decision_ledger.domain.times import rfc3339
+
+request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
+
+
+def _fields(record: logging.LogRecord) -> dict[str, object]:
+    fields = {"request_id": request_id.get(), **getattr(record, "fields", {})}
+    if record.exc_info and (error := record.exc_info[1]):  # without its message, which could quote private text
+        fields["error"] = f"{type(error).__name__}\n{''.join(traceback.format_tb(error.__traceback__))}"
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        told = {"time": rfc3339(datetime.fromtimestamp(record.created, UTC)), "level": record.levelname}
+        message = record.getMessage().encode(errors="backslashreplace").decode()
+        return orjson.dumps(told | {"message": message, **_fields(record)}).decode()
+
+
+class _Text(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        fields = "".join(f" {name}={value}" for name, value in _fields(record).items())
+        return f"{self.formatTime(record)} {record.levelname} {record.getMessage()}{fields}"
+
+
+def log_to_stderr(format: str = "text") -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Json() if format == "json" or (format == "auto" and not sys.stderr.isatty()) else _Text())
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("decision_ledger").setLevel(logging.INFO)
+    # psycopg's warnings repeat what a failed call reports, and could quote a statement's values.
+    for name in ("psycopg", "psycopg.pool"):
+        logging.getLogger(name).setLevel(logging.ERROR)

@@ -1,0 +1,72 @@
+"""Schemathesis sends what the OpenAPI document allows, and what it does not, to a real server."""
+
+import os
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import httpx2
+import uvicorn
+
+from decision_ledger.api.app import create_app
+from decision_ledger.options import WebhookOptions
+from decision_ledger.wiring import open_ledger
+from tests.support.api import Api, eventually
+from tests.support.provider import says
+from tests.support.resolver import Names
+from tests.support.service import Clock, running
+from tests.support.workflows import then_tasks
+
+EXAMPLES = 100 if os.environ.get("LEDGER_TEST_LONG") else 5
+CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_headers_conformance,"
+CHECKS += "response_schema_conformance,negative_data_rejection,ignored_auth"
+
+
+@contextmanager
+def serving(config):
+    """Nothing runs in the background and the resolver is a fake, so no made-up webhook is looked up or called."""
+    app = create_app(lambda: open_ledger(config, resolver=Names()))
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        (thread := threading.Thread(target=server.run, args=[[listener]])).start()
+        try:
+            eventually(lambda: server.started)
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def test_no_request_gets_a_5xx_or_a_reply_that_the_document_does_not_describe(config, tmp_path):
+    with running(config, Clock()) as service:
+        api = service.admin()
+        api.settings(model="main", min_confidence=0.8)
+        api.publish(then_tasks(spotCheckRate=1))
+        sure, unsure = api.start(), api.start({"main": says("refund", 0.1)})
+        known = {
+            "runs": sure["id"],
+            "tasks": api.claim("pay")[0]["id"],
+            "decisions": sure["decisions"][0]["id"],
+            "escalations": unsure["decisions"][0]["escalation_id"],
+            "subscriptions": api.post("/subscriptions", {"url": "http://127.0.0.1:1/"}, 201)["id"],
+        }
+    operations = "".join(
+        f'[[operations]]\ninclude-path-regex = "^/v1/{kind}/[{{]"\nparameters = {{ "path.id" = "{id}" }}\n'
+        for kind, id in known.items()
+    )
+    (tmp_path / "schemathesis.toml").write_text(operations)
+    with serving(replace(config, webhooks=WebhookOptions())) as url, httpx2.Client(base_url=url) as http:
+        command = [Path(sys.executable).with_name("schemathesis"), "run", f"{url}/openapi.json", "--seed=1"]
+        command += [f"--header=Authorization: Bearer {api.key}", f"--checks={CHECKS}", f"--max-examples={EXAMPLES}"]
+        command += ["--exclude-path=/v1/events/stream", "--generation-database=none", "--suppress-health-check=all"]
+        command += [f"--phases={'coverage,fuzzing,stateful' if EXAMPLES > 5 else 'fuzzing'}"]
+        hooks = {"SCHEMATHESIS_HOOKS": str(Path(__file__).with_name("schemathesis_hooks.py"))}
+        done = subprocess.run(command, cwd=tmp_path, env=os.environ | hooks, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout[-20_000:] + done.stderr
+        assert len(Api(http, api.key).lines()) > 30  # it got past the door
+        print(done.stdout[-600:])
