@@ -2,11 +2,13 @@
 
 import os
 import re
+import socket
 import subprocess
 import sys
 import tempfile
+import time
 import uuid
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit, urlunsplit
 
@@ -74,3 +76,31 @@ def peak_of(pid):
 
 def percentile(values, share):
     return sorted(values)[min(len(values) - 1, int(len(values) * share))]
+
+
+@contextmanager
+def program(script, *arguments):
+    """Starts a server in this folder, whose first argument is its port, and gives that port once it listens."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with subprocess.Popen([sys.executable, Path(__file__).with_name(script), *map(str, (port, *arguments))]) as process:
+        try:
+            while True:
+                with suppress(ConnectionError), socket.create_connection(("127.0.0.1", port)):
+                    break
+                assert process.poll() is None, f"{script} did not start"
+                time.sleep(0.1)
+            yield port
+        finally:
+            process.kill()
+
+
+@contextmanager
+def ledger_with_model(database, model_port):
+    """A served ledger whose workflow `triage` asks the model on that port."""
+    adapter = f'[adapters.instant]\nkind = "systemone"\nbase_url = "http://127.0.0.1:{model_port}"\ncalibrated = true'
+    with scratch_ledger(database, adapter) as key, serving(key) as client:
+        client.save_workflow("triage", triage("instant"))
+        client.publish("triage")
+        client.key = key
+        yield client

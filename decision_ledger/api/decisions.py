@@ -118,7 +118,7 @@ async def review_decision(call: Call, id: str, body: Correction) -> Response:
 @routes.post("/reviews", response_model=records.Items[records.ReviewItem])
 @allow("reviewer", batch=True)
 async def review_decisions(call: Call, body: Reviews) -> Response:
-    """One item for each review, in order. One that says the same as its decision's last is `repeated`."""
+    """One item for each review, in order. One that says the same as an earlier one is `repeated`."""
     most = call.ledger.context.limits.batch_runs
     if len(body.reviews) > most:
         raise Refused("too_large", f"/reviews: has {len(body.reviews)} reviews; the most is {most}")

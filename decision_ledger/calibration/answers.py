@@ -38,6 +38,11 @@ class Alike:
     last: int
     """The sequence of the latest."""
 
+    def count_in(self, actions: Counter[str], action: str, outcome: str | None) -> None:
+        actions[action] += self.count
+        if action == "proceed" and self.verdict not in (None, outcome):
+            actions["error"] += self.count
+
 
 class Key(NamedTuple):
     adapter: str
@@ -61,12 +66,15 @@ class Group:
     versions: set[int] = field(default_factory=set)
     last: int = 0
     labelled: int = 0
+    barred: bool = False
     did: Counter[str] = field(default_factory=Counter)
     would: Counter[str] = field(default_factory=Counter)
-    """The gate's actions at the what-if threshold; `ask` where it would want an answer that was never asked for."""
+    """The gate's actions at the what-if threshold; `ask` where it would want an answer that was never asked for, and
+    `error` for each known error among those that proceed."""
 
     def add(self, alike: Alike, answer: Answer) -> None:
-        is_escalated, is_last = alike.action == "escalate", self.key.fallback or alike.fallback is None
+        is_escalated = alike.action == "escalate"
+        barred = not (answer.calibrated or alike.step.policy.allow_uncalibrated)
         self.tallies.add(
             Tally(
                 pick=answer.pick,
@@ -74,28 +82,41 @@ class Group:
                 verdict=alike.verdict,
                 chance=1 if is_escalated else alike.spot_check_rate * (alike.action == "proceed"),
                 drawn=is_escalated or alike.spot_check,
-                proceeded=alike.action == "proceed" and is_last,
-                barred=not (answer.calibrated or alike.step.policy.allow_uncalibrated),
+                barred=barred,
                 count=alike.count,
             )
         )
         self.versions.add(alike.version)
-        self.last = max(self.last, alike.last)
+        if alike.last > self.last and answer.pick:
+            self.last, self.barred = alike.last, barred
         self.labelled += alike.count if alike.verdict and answer.pick else 0
         if self.tallies.threshold is not None and answer.pick:
-            self.did[alike.action] += alike.count
-            self.would[_replayed(alike, self.tallies.threshold, for_fallback=self.key.fallback)] += alike.count
+            alike.count_in(self.did, alike.action, (alike.fallback or alike.primary).pick)
+            alike.count_in(self.would, *_replayed(alike, self.tallies.threshold, for_fallback=self.key.fallback))
 
     @property
     def picks(self) -> int:
         return self.tallies.decisions - self.tallies.without_pick
 
     def summary(self) -> dict[str, Any]:
-        counts = {"decisions": self.tallies.decisions, "labelled": self.labelled, "last_sequence": self.last}
+        counts = {
+            "decisions": self.tallies.decisions,
+            "labelled": self.labelled,
+            "last_sequence": self.last,
+            "barred": self.barred,
+        }
         return self.key._asdict() | {"question": self.question, "workflow_versions": sorted(self.versions)} | counts
 
 
-def _replayed(alike: Alike, threshold: float, *, for_fallback: bool) -> str:
+def changes(group: Group | None) -> dict[str, int]:
+    """What the what-if threshold would have changed, for the whole step and so with its fallback."""
+    did, would = (group.did, group.would) if group else (Counter[str](), Counter[str]())
+    compared = {"automatic_change": "proceed", "errors_change": "error", "escalations_change": "escalate"}
+    counted = {"escalations": would["escalate"], "fallback_asks": would["ask"]}
+    return {name: would[action] - did[action] for name, action in compared.items()} | counted
+
+
+def _replayed(alike: Alike, threshold: float, *, for_fallback: bool) -> tuple[str, str | None]:
     attempts = []
     for answer, ask in ((alike.primary, alike.step.primary), (alike.fallback, alike.step.fallback)):
         if answer and ask:
@@ -105,7 +126,7 @@ def _replayed(alike: Alike, threshold: float, *, for_fallback: bool) -> str:
     ruling = gate(alike.step, attempts[:1])
     if isinstance(ruling, Ask) and len(attempts) > 1:
         ruling = gate(alike.step, attempts)
-    return "ask" if isinstance(ruling, Ask) else ruling.action
+    return ("ask", None) if isinstance(ruling, Ask) else (ruling.action, ruling.outcome)
 
 
 class Groups:
@@ -123,6 +144,10 @@ class Groups:
                 if key not in self._groups:
                     self._groups[key] = Group(key, alike.step.question, Tallies(self._threshold))
                 self._groups[key].add(alike, answer)
+
+    @property
+    def adapters(self) -> set[str]:
+        return {key.adapter for key in self._groups}
 
     def with_picks(self) -> list[Group]:
         """The step's own model before its fallback, and the latest first."""

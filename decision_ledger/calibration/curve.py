@@ -3,9 +3,8 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import fields
 
-from decision_ledger.calibration.results import Point, WhatIf
+from decision_ledger.calibration.results import Point
 from decision_ledger.calibration.sample import Sample, Weighed
 from decision_ledger.calibration.scale import CANDIDATES, threshold_at
 from decision_ledger.calibration.tallies import Tallies
@@ -42,12 +41,7 @@ def point(threshold: float, automatic: Sample, decisions: int) -> Point:
     )
 
 
-def what_if(tallies: Tallies, cells: Sequence[Weighed]) -> WhatIf | None:
+def what_if(tallies: Tallies, cells: Sequence[Weighed]) -> Point | None:
     if tallies.threshold is None:
         return None
-    there = point(tallies.threshold, Sample.of(each for each in cells if each[0].would_proceed), tallies.decisions)
-    return WhatIf(
-        **{each.name: getattr(there, each.name) for each in fields(there)},
-        automatic_change=there.automatic - tallies.proceeded,
-        errors_change=there.errors - tallies.proceeded_wrongly,
-    )
+    return point(tallies.threshold, Sample.of(each for each in cells if each[0].would_proceed), tallies.decisions)

@@ -50,14 +50,6 @@ class Point:
 
 
 @dataclass(frozen=True, slots=True)
-class WhatIf(Point):
-    """A point, and how it differs from what the gate did."""
-
-    automatic_change: int
-    errors_change: int
-
-
-@dataclass(frozen=True, slots=True)
 class Recommendation:
     """The grounds for the recommended threshold, or what is missing for one."""
 
@@ -88,6 +80,6 @@ class Calibration:
     bins: tuple[Bin, ...]
     confusion: tuple[Confusion, ...]
     curve: tuple[Point, ...]
-    what_if: WhatIf | None
+    what_if: Point | None
     recommended: float | None
     recommendation: Recommendation

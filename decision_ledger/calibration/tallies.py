@@ -22,8 +22,6 @@ class Tally:
     """The chance of being put before a person: 1 if escalated, else the spot-check rate that applied, else 0."""
     drawn: bool
     """Escalated or drawn for a spot check, answered or not. A verdict on any other decision is volunteered."""
-    proceeded: bool = False
-    """The gate took this pick."""
     barred: bool = False
     """The gate refuses this pick at any threshold, as it does an uncalibrated model's."""
     count: int = 1
@@ -82,8 +80,6 @@ class Tallies:
         self.threshold = threshold
         self.decisions = 0
         self.without_pick = 0
-        self.proceeded = 0
-        self.proceeded_wrongly = 0
         self.cells: defaultdict[Cell, Counts] = defaultdict(Counts)
         self.confusion: Counter[tuple[Stratum, str, str]] = Counter()
 
@@ -97,7 +93,6 @@ class Tallies:
         cell = self._cell_of(tally)
         counts = self.cells[cell]
         counts.decisions += count
-        self.proceeded += count * tally.proceeded
         if tally.verdict is None:
             return
 
@@ -106,7 +101,6 @@ class Tallies:
             counts.right += count
         else:
             counts.wrong += count
-            self.proceeded_wrongly += count * tally.proceeded
         if confidence is not None:
             counts.confidence += count * confidence
             counts.squared_miss += count * (confidence - is_right) ** 2

@@ -49,9 +49,9 @@ def calibrate(
     if report.group:
         _show_findings(report, report.group)
         _show_tables(report)
-        _show_history(report)
     else:
-        say(f"No model's answers at {workflow}/{report.node} match.")
+        say(f"No model's picks at {workflow}/{report.node} match.")
+    _show_history(report)
     if oversight:
         _show_oversight(oversight)
     return None
@@ -82,10 +82,18 @@ def _show_findings(report: Calibration, group: Group) -> None:
     say()
     advice, budget = report.recommendation, f"an error of at most {report.recommendation.max_error * 100:g}%"
     if advice.point:
-        say(f"Recommended threshold for {budget}: {advice.point.threshold:g}, which makes {_effect(advice.point)}.")
+        point = advice.point
+        say(
+            f"Recommended threshold for {budget}: {point.threshold:g}, which makes {_percent(point.coverage)} automatic."
+        )
+        say(
+            f"  Their error is {_percent(point.error)}, and with 95% confidence at most {_percent(advice.error_bound)}."
+        )
     else:
         why = "The basis is biased." if report.reasons else advice.missing
         say(f"No threshold is recommended for {budget}. {why}")
+    if group.barred:
+        say("  This model is uncalibrated, so no threshold lets it act until the step has allowUncalibrated.")
     if then := report.what_if:
         say(f"At {then.threshold:g}: {_effect(then)}.")
         unknown = f", and {then.fallback_asks:,} more asks of the fallback" if then.fallback_asks else ""

@@ -21,7 +21,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
 
 _TELLING = (
     *("state", "pick", "confidence", "doubt", "cause", "action"),
-    *("outcome", "edge", "attempt", "code", "status", "reason"),
+    *("outcome", "edge", "attempt", "code", "status", "reason", "previous_model"),
 )
 
 
@@ -37,7 +37,7 @@ def printable(value: Any) -> str:
     if value is None:
         return "-"
     if isinstance(value, float):
-        return f"{value:.2f}"
+        return f"{value:.2f}" if round(value, 2) == value else f"{value:.3f}"
     if isinstance(value, datetime):
         return f"{value:%Y-%m-%d %H:%M:%S}"
     text = str(value)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import orjson
 import typer
@@ -24,9 +24,20 @@ class _Columns:
     outcome: str
     note: str
 
-    def check(self, known: list[str] | None) -> None:
-        for option, name in (("--id-column", self.decision_id), ("--outcome-column", self.outcome)):
-            if known and column_key(name) not in known:
+    @classmethod
+    def among(cls, known: list[str], decision_id: str, outcome: str | None, note: str | None) -> Self:
+        """`known` are a table's columns, or the keys of a JSON file's first row."""
+        if outcome is None and "review_outcome" in known:
+            raise Failure(
+                "This is an export, whose `outcome` is what was decided, not what was right. "
+                "Give --id-column id, and --outcome-column with the column that holds the truth."
+            )
+        return cls(decision_id, outcome or "outcome", note or "note")
+
+    def check(self, known: list[str], *, with_note: bool) -> None:
+        needed = {"--id-column": self.decision_id, "--outcome-column": self.outcome}
+        for option, name in (needed | ({"--note-column": self.note} if with_note else {})).items():
+            if column_key(name) not in known:
                 raise Failure(f"The file has no column '{name}'. Give {option} one of: {', '.join(known)}.")
 
     def review_in(self, row: Row | BadRow) -> Row | BadRow:
@@ -49,10 +60,8 @@ def _text(cell: Any) -> str | None:
 def reviews(
     file: Path,
     id_column: str = "decision_id",
-    outcome_column: Annotated[
-        str, typer.Option(help="The right outcome. A row where it is blank is passed over.")
-    ] = "outcome",
-    note_column: str = "note",
+    outcome_column: Annotated[str | None, typer.Option(help="The right outcome; by default `outcome`.")] = None,
+    note_column: Annotated[str | None, typer.Option(help="By default `note`, if there is one.")] = None,
     format: FileFormat = None,
     encoding: Encoding = None,
     delimiter: Delimiter = None,
@@ -60,10 +69,13 @@ def reviews(
     as_json: AsJson = False,
 ) -> None:
     """Review a decision for each row of a CSV, TSV, JSON or JSON Lines file. Safe to repeat."""
-    columns, counts = _Columns(id_column, outcome_column, note_column), Counter[str]()
+    counts = Counter[str]()
     try:
         rows = RowFile(file, format=format, encoding=encoding, delimiter=delimiter, header_row=header_row)
-        columns.check(rows.columns)
+        first = next((row.value for row in rows if isinstance(row, Row) and isinstance(row.value, dict)), {})
+        columns = _Columns.among(rows.columns or list(first), id_column, outcome_column, note_column)
+        if rows.columns:
+            columns.check(rows.columns, with_note=note_column is not None)
         for note in rows.notes:
             complain(f"note: {note}")
         with connect() as client, progress() as bar:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from decision_ledger.cli.output import AsJson, connect, emit, facts, printable, say
+from decision_ledger.cli.output import AsJson, complain, connect, emit, facts, printable, say
 from decision_ledger.client import Client, Event
 
 _RECENT = 20
@@ -26,6 +26,8 @@ def tail(
         # This call fails at once if the server is not there, where following would wait for it.
         head = client.events(limit=1).sequence
         start = max(0, head - _RECENT) if after is None else after
+        if after is None and start:
+            complain(f"From entry {start + 1}. For earlier ones, use --after 0.")
         if follow:
             events = client.subscribe(start, types=types, workflow=workflow)
         else:
@@ -44,4 +46,5 @@ def _up_to(head: int, client: Client, after: int, types: str | None, workflow: s
 
 def _line(event: Event) -> str:
     what = event.type.removeprefix("ledger.")
-    return f"{event.sequence:>8}  {printable(event.time)}  {what:<22}{event.subject}  {facts(event.data)}".rstrip()
+    about = f"{event.data['adapter']} as {event.data['model']}" if what == "model.changed" else event.subject
+    return f"{event.sequence:>8}  {printable(event.time)}  {what:<22}{about}  {facts(event.data)}".rstrip()

@@ -62,6 +62,7 @@ class Group(Record):
     decisions: int
     labelled: int
     last_sequence: int
+    barred: bool
 
 
 class ModelChange(Record):

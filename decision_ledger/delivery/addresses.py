@@ -1,6 +1,7 @@
 """Where a webhook may be sent. Whoever can name a URL must not be able to reach the server's own network with it."""
 
 import asyncio
+import re
 import socket
 from collections.abc import Iterable
 from contextlib import suppress
@@ -15,6 +16,7 @@ from decision_ledger.domain.errors import invalid
 _GLOBAL_UNICAST = ip_network("2000::/3")
 _NAT64 = ip_network("64:ff9b::/96")
 _LOOKUP_SECONDS = 3
+_ENCODED = re.compile(r"([A-Za-z0-9._~:/?@!$&'()*+,;=\[\]-]|%[0-9A-Fa-f]{2})*")
 
 
 class NotAllowed(OSError):
@@ -68,8 +70,11 @@ class Guard:
 
 
 def _parsed(text: str) -> URL:
-    with suppress(ValueError):
-        url = URL(text.strip())
-        if url.scheme in ("http", "https") and url.host and url.port and text.strip().isprintable():
-            return url
+    """One that needs no escaping is kept to the letter, since its query may be signed."""
+    with suppress(ValueError, IndexError):
+        url = URL(text := text.strip())
+        if url.scheme in ("http", "https") and url.host and url.port and text.isprintable():
+            if ":" in (url.user or "") or not f"{url.user}{url.password}".isascii():
+                raise invalid("/url", "must have a user and password in ASCII, with no colon in the user")
+            return URL(text, encoded=True) if _ENCODED.fullmatch(text) else url
     raise invalid("/url", "must be an http:// or https:// URL")

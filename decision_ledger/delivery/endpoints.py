@@ -42,7 +42,7 @@ class Endpoint:
 
     @property
     def shown_url(self) -> str:
-        url = URL(self.url)
+        url = URL(self.url, encoded=True)
         return str(url.with_password("***")) if url.password else self.url
 
     def rotated(self, now: datetime, overlap: timedelta) -> Self:

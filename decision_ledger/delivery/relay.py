@@ -15,6 +15,7 @@ from decision_ledger.delivery.feed import EVERYTHING
 from decision_ledger.delivery.selection import PREFIX, Item, Selection
 from decision_ledger.engine.context import log
 from decision_ledger.options import NatsOptions
+from decision_ledger.store import deliveries
 from decision_ledger.store.deliveries import Destination
 from decision_ledger.store.tables import Session
 
@@ -32,11 +33,15 @@ class Relay:
         self._connection: Client | None = None
         self._turn = asyncio.Lock()
         self._last_error: Exception | None = None
+        self._has_delivered = False
         self._complaints: dict[str, str] = {}
 
     def destinations(self, session: Session) -> list[Destination]:
         tenants = [row["id"] for row in session.all("SELECT id FROM heads")]
-        return [Destination(f"nats/{self._options.stream}/{tenant}", tenant) for tenant in tenants]
+        destinations = [Destination(f"nats/{self._options.stream}/{tenant}", tenant) for tenant in tenants]
+        if not self._has_delivered and any(each.position for each in deliveries.stored(session, destinations).values()):
+            self._has_delivered = True
+        return destinations
 
     async def courier(self, destination: Destination) -> Courier:
         return _TenantRelay(self, destination.tenant)
@@ -52,6 +57,7 @@ class Relay:
                 await self.close()
                 reason = error.description if isinstance(error, APIError) else str(self._last_error or error)
                 raise self._complain(tenant, reason or type(error).__name__) from None
+        self._has_delivered = True
         if self._complaints.pop(tenant, None):
             log.info("The NATS relay is delivering for '%s' again.", tenant)
         return arrived
@@ -101,6 +107,8 @@ class Relay:
         try:
             await stream.stream_info(options.stream)
         except NotFoundError:
+            if self._has_delivered:  # a new one would silently lack the entries that the old one took with it
+                raise ValueError(f"the stream {options.stream} is gone. Create it to go on, or name another") from None
             subjects = [f"{options.prefix}.>"]
             await stream.add_stream(name=options.stream, subjects=subjects, duplicate_window=_DUPLICATE_WINDOW_SECONDS)
         return connection

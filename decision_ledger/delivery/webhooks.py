@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import aiohttp
+from yarl import URL
 
 from decision_ledger.delivery.addresses import Guard, NotAllowed
 from decision_ledger.delivery.channel import Courier, Undelivered
@@ -74,7 +75,8 @@ class _Webhook:
         item, webhooks = items[0], self.webhooks
         headers = self.endpoint.headers(item.id, item.line, webhooks.context.now())
         try:
-            reply = await webhooks.http.post(self.endpoint.url, data=item.line, headers=headers, allow_redirects=False)
+            url = URL(self.endpoint.url, encoded=True)
+            reply = await webhooks.http.post(url, data=item.line, headers=headers, allow_redirects=False)
         except TimeoutError:
             raise Undelivered(f"No reply within {webhooks.options.timeout_seconds:g} seconds.") from None
         except (aiohttp.ClientError, OSError, ValueError) as error:

@@ -43,7 +43,7 @@ class Decision(Aggregate):
         super().__init__(tenant)
         self.made: ev.DecisionMade
         self.finalized: ev.DecisionFinalized | None = None
-        self.reviewed: ev.DecisionReviewed | None = None
+        self.reviews: list[ev.DecisionReviewed] = []
 
     @classmethod
     def make(cls, act: Act, run: Run, step: DecisionStep, deliberation: Deliberation) -> Self:
@@ -144,7 +144,8 @@ class Decision(Aggregate):
         """States the right outcome for the record. It changes no run."""
         if self.finalized is None:
             raise Refused("bad_state", "This decision is not final yet. Override it, or answer its escalation.")
-        if unless_repeated and (last := self.reviewed) and (last.outcome, last.note_hash) == (outcome, note_hash):
+        # Any earlier one counts, so that loading a file again does not undo a correction made since.
+        if unless_repeated and any((each.outcome, each.note_hash) == (outcome, note_hash) for each in self.reviews):
             return
         act.record(self, ev.DecisionReviewed, **self.about, outcome=outcome, note_hash=note_hash)
 
@@ -155,4 +156,4 @@ class Decision(Aggregate):
             case ev.DecisionFinalized():
                 self.finalized = event
             case ev.DecisionReviewed():
-                self.reviewed = event
+                self.reviews.append(event)

@@ -111,7 +111,7 @@ class Oversight:
             decision, vault = await self._decision(caller, id)
             made, outcomes = decision.made, await self._outcomes(caller, decision, vault)
             decision.check_outcome(outcome, outcomes)
-            if only_first and (first := decision.reviewed):
+            if only_first and (first := next(iter(decision.reviews), None)):
                 raise Refused("bad_state", f"This was reviewed already, by {first.actor}.", answered_by=first.actor)
             is_private = made.run_id is None and made.question_type == "choice"
             stated = str(outcomes.index(outcome)) if is_private else outcome

@@ -1,7 +1,6 @@
 """Reports over a period of the log. They call no model, and their memory does not grow with the period."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict
 from typing import TypeVar
@@ -9,7 +8,7 @@ from typing import TypeVar
 import orjson
 
 from decision_ledger.calibration import Tallies, calibrate
-from decision_ledger.calibration.answers import Alike, Answer, Group, Groups, Key
+from decision_ledger.calibration.answers import Alike, Answer, Group, Groups, Key, changes
 from decision_ledger.domain.errors import invalid, not_found
 from decision_ledger.domain.graph import DecisionStep, Graph
 from decision_ledger.domain.shapes import unknown
@@ -61,8 +60,7 @@ class Reports:
 
         groups = Groups(threshold, is_wanted)
         after, upto, last = await self._walk(tenant, period, read, add)
-        found = groups.with_picks()
-        adapters = {group.key.adapter for group in found}
+        found, adapters = groups.with_picks(), groups.adapters
         return {
             "workflow": workflow,
             "node": step,
@@ -129,11 +127,5 @@ def _alike(row: Row, step: DecisionStep) -> Alike:
 def _figures(group: Group | None, threshold: float | None, max_error: float) -> View:
     figures = asdict(calibrate(group.tallies if group else Tallies(threshold), max_error))
     if figures["what_if"]:
-        did, would = (group.did, group.would) if group else (Counter[str](), Counter[str]())
-        change = would["escalate"] - did["escalate"]
-        figures["what_if"] |= {
-            "escalations": would["escalate"],
-            "escalations_change": change,
-            "fallback_asks": would["ask"],
-        }
+        figures["what_if"] |= changes(group)
     return {"group": group and group.summary(), **figures}

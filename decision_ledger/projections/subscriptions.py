@@ -22,6 +22,7 @@ SUBSCRIPTIONS = Table(
         "changed": "bigint",
         "started": "bigint",
         "start_after": "bigint",
+        "resumed": "bigint",
     },
 )
 
@@ -40,6 +41,8 @@ _STANDING = "t.status <> 'deleted'"
 def project(entry: Entry, changes: Changes) -> None:
     event = entry.event
     id, row = event.originator_id, dict[str, object](changed=entry.sequence)
+    if isinstance(event, ev.SubscriptionCreated | ev.SubscriptionReplayed | ev.SubscriptionResumed):
+        row["resumed"] = entry.sequence
     if isinstance(event, ev.SubscriptionCreated | ev.SubscriptionReplayed):
         row |= {"started": entry.sequence, "start_after": event.after}
     elif status := _STATUS.get(type(event)):

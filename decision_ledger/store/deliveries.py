@@ -44,13 +44,16 @@ class Destination:
     started: int = 0
     """The entry that last said where to begin."""
     start_after: int = 0
+    resumed: int = 0
+    """The entry that last told it to try at once."""
 
     def aligned(self, progress: Progress) -> Progress:
-        """A replay moves the position, and any change ends the wait for a retry."""
-        if progress.changed >= self.changed:
-            return progress
-        position = self.start_after if progress.changed < self.started else progress.position
-        return replace(progress, changed=self.changed, position=position, failures=0, retry_at=None)
+        """With what has changed since taken in."""
+        if progress.changed < self.started:
+            progress = replace(progress, position=self.start_after)
+        if progress.changed < self.resumed:
+            progress = replace(progress, failures=0, retry_at=None)
+        return replace(progress, changed=max(progress.changed, self.changed))
 
 
 def stored(session: Session, destinations: Sequence[Destination]) -> dict[str, Progress]:

@@ -107,8 +107,9 @@ class SQLiteDatabase(Database):
                 finally:
                     connection.rollback()
         except sqlite3.DatabaseError as error:
-            # A plain DatabaseError is a damaged file. Its other subclasses are faults in the SQL.
-            if type(error) in (sqlite3.OperationalError, sqlite3.DatabaseError):
+            # A plain DatabaseError is a damaged file. Its other subclasses, and the plain code, are faults in the SQL.
+            is_fault = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_ERROR
+            if type(error) in (sqlite3.OperationalError, sqlite3.DatabaseError) and not is_fault:
                 raise OperationalError(str(error)) from error
             raise
 

@@ -16,12 +16,12 @@ def escalated(confidence, right=0, wrong=0, unanswered=0):
 
 
 def spot_checked(confidence, rate, right=0, wrong=0, unanswered=0):
-    return _tallies(confidence, right, wrong, unanswered, chance=rate, drawn=True, proceeded=True)
+    return _tallies(confidence, right, wrong, unanswered, chance=rate, drawn=True)
 
 
 def undrawn(confidence, rate, unseen=0, right=0, wrong=0):
     """Decisions that proceeded unchecked. Any verdicts on them are volunteered."""
-    return _tallies(confidence, right, wrong, unseen, chance=rate, drawn=False, proceeded=True)
+    return _tallies(confidence, right, wrong, unseen, chance=rate, drawn=False)
 
 
 def report(*groups, threshold=None, **options):

@@ -62,15 +62,15 @@ def test_bins_are_closed_on_the_right(confidence, high):
     assert [each.high for each in report(escalated(confidence, right=1)).bins if each.decisions] == [high]
 
 
-@pytest.mark.parametrize(("threshold", "change"), [(0.5, (100, 40)), (0.8, (0, 0)), (0.9, (-200, -4))])
-def test_what_if_compares_with_what_the_gate_did(threshold, change):
+@pytest.mark.parametrize(("threshold", "expected"), [(0.5, (800, 45)), (0.8, (700, 5)), (0.9, (500, 1))])
+def test_what_if_counts_known_errors(threshold, expected):
     found = report(
         escalated(0.55, right=60, wrong=40),
         spot_checked(0.85, 0.1, right=17, wrong=3) + undrawn(0.85, 0.1, unseen=179, wrong=1),
         spot_checked(0.95, 0.1, right=49, wrong=1) + undrawn(0.95, 0.1, unseen=450),
         threshold=threshold,
     )
-    assert (found.what_if.automatic_change, found.what_if.errors_change) == change
+    assert (found.what_if.automatic, found.what_if.errors) == expected
 
 
 def test_a_barred_model_has_a_curve_but_no_threshold_lets_it_through():

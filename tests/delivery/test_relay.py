@@ -55,6 +55,12 @@ def test_it_waits_out_the_broker_and_says_so(relaying, broker, caplog):
         broker.start()
         assert stored(service, broker) == api.lines()
 
+        broker.do(lambda js: js.delete_stream("LEDGER"))
+        api.start()
+        eventually(lambda: "the stream LEDGER is gone" in caplog.text)
+        broker.do(lambda js: js.add_stream(name="LEDGER", subjects=["ledger.>"]))
+        assert stored(service, broker) == api.lines()[-4:]
+
 
 @pytest.mark.parametrize("limit", ["max_payload", "max_msg_size"])
 def test_an_entry_that_the_broker_refuses_is_not_overtaken(relaying, config, broker, caplog, limit):

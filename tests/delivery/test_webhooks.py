@@ -109,6 +109,7 @@ def test_failing_endpoints_say_why_and_block_no_other(service, api, receiver):
     assert datetime.fromisoformat(hooks["busy"].once(failures=1)["retry_at"]) - service.clock.time == timedelta(
         minutes=2
     )
+    assert hooks["busy"].do("rotate-secret")["failures"] == hooks["gone"].once()["failures"] == 1
     hooks["moved"].once(last_error="The endpoint answered 307. Redirects are not followed.")
     closed.once(last_error="Not delivered: cannot connect (connection refused).")
     plain.once(last_error="Not delivered: the TLS handshake failed.")
@@ -186,6 +187,15 @@ def test_neither_the_url_nor_the_secret_is_in_the_clear(service, api, receiver):
     assert [text for text in ("a-password", "a-token", hook.secret, "127.0.0.1") if text in stored] == ["127.0.0.1"]
 
 
+def test_a_url_is_called_as_it_was_given(api, receiver):
+    for given in ("/a%3Ab?sp=%2Ftriggers&sig=a%2Fb", "/café?a=b c"):
+        Hook(api, receiver.url + given).once(lag=0)
+    assert [receiver.got[path][0].target for path in ("a:b", "café")] == [
+        "/a%3Ab?sp=%2Ftriggers&sig=a%2Fb",
+        "/caf%C3%A9?a=b+c",
+    ]
+
+
 def test_one_replica_delivers_and_hands_over_when_it_stops(config, receiver):
     clock = Clock()  # it stands still, so the claim never lapses
     with running(config, clock, background=True) as first:
@@ -213,6 +223,7 @@ def test_bad_subscriptions_are_refused(api, receiver, monkeypatch):
             for each in ("", "hook", "ftp://127.0.0.1/", "http://", "http://127.0.0.1:99999/", "http://[::1")
         ),
         {"url": f"{url}\r\nHeader: x"},
+        *({"url": each} for each in ("http://[]@/", "http://Ж:Ж@127.0.0.1/", "http://a%3Ab:c@127.0.0.1/")),
         {"url": url, "types": []},
         {"url": url, "types": ["decision.taken"]},
         {"url": url, "after": -1},

@@ -53,12 +53,17 @@ def test_no_request_gets_a_5xx_or_a_reply_that_the_document_does_not_describe(co
             "tasks": api.claim("pay")[0]["id"],
             "decisions": sure["decisions"][0]["id"],
             "escalations": unsure["decisions"][0]["escalation_id"],
+            "keys": api.as_new("auditor").id,  # or it would find its own key in the list, and revoke it
             "subscriptions": api.post("/subscriptions", {"url": "http://127.0.0.1:1/"}, 201)["id"],
         }
     operations = "".join(
         f'[[operations]]\ninclude-path-regex = "^/v1/{kind}/[{{]"\nparameters = {{ "path.id" = "{id}" }}\n'
         for kind, id in known.items()
     )
+    # A bad item of a batch fails alone, inside a 200.
+    operations += '[[operations]]\ninclude-path = ["/v1/runs/batch", "/v1/reviews"]\n'
+    operations += "checks.negative_data_rejection.enabled = false\n"
+    operations += '[parameters]\n"path.name" = "flow"\n"query.workflow" = "flow"\n'
     (tmp_path / "schemathesis.toml").write_text(operations)
     with serving(replace(config, webhooks=WebhookOptions())) as url, httpx2.Client(base_url=url) as http:
         command = [Path(sys.executable).with_name("schemathesis"), "run", f"{url}/openapi.json", "--seed=1"]
@@ -68,5 +73,5 @@ def test_no_request_gets_a_5xx_or_a_reply_that_the_document_does_not_describe(co
         hooks = {"SCHEMATHESIS_HOOKS": str(Path(__file__).with_name("schemathesis_hooks.py"))}
         done = subprocess.run(command, cwd=tmp_path, env=os.environ | hooks, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout[-20_000:] + done.stderr
-        assert len(Api(http, api.key).lines()) > 30  # it got past the door
+        assert ("Authentication failed" in done.stdout, len(Api(http, api.key).lines()) > 30) == (False, True)
         print(done.stdout[-600:])

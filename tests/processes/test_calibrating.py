@@ -57,4 +57,6 @@ def test_bad_rows_are_named_and_the_rest_are_kept(decided, tmp_path):
     assert api.get(f"/decisions/{ids[2]}")["review_outcome"] == "dismiss"
 
     (export := tmp_path / "export.csv").write_bytes(api.export("csv"))  # its `outcome` is the model's, not the truth
-    assert "--id-column" in installation.command("reviews", export, code=1).stderr
+    assert "is an export" in installation.command("reviews", export, "--id-column", "id", code=1).stderr
+    mistyped = ("--id-column=id", "--outcome-column=review_outcome", "--note-column=notes")
+    assert "--note-column" in installation.command("reviews", export, *mistyped, code=1).stderr

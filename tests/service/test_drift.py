@@ -22,6 +22,8 @@ def test_a_pinned_threshold_takes_no_other_versions_answer(api):
         "v2",
         None,
     )
+    mismatched = api.get("/calibration", workflow="flow", model="v2")
+    assert (mismatched["group"], len(mismatched["model_changes"])) == (None, 1)
     assert api.start(answered_as("v2"), draft=True)["decisions"][0]["cause"] == "threshold_mismatch"
 
 

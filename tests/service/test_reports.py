@@ -126,7 +126,7 @@ def test_both_models_are_judged_and_what_if_goes_through_the_gate(api):
         1,
     ]
     assert what_if(threshold=0.8) == what_if(adapter="second", threshold=0.6) == [0, 0, 0, 0]
-    assert what_if(threshold=0.7) == [2, 2, -1, 0]
+    assert what_if(threshold=0.7) == [1, 2, -1, 0]
     assert what_if(threshold=0.95) == [-1, 0, 0, 1]
     assert what_if(adapter="second", threshold=0.5) == [1, 0, -1, 0]
 
@@ -140,6 +140,13 @@ def test_what_if_follows_the_steps_policy(api, policy, expected):
     api.start({"main": says("refund", 0.85)})
     what_if = calibration(api, threshold=0.9)["what_if"]
     assert [what_if["automatic"], what_if["escalations"]] == expected
+
+
+def test_what_if_counts_the_fallbacks_errors_too(api):
+    api.publish(one_decision(**FALLBACK))
+    review(api, api.start_many([{"main": says("refund", 0.7), "second": says("dismiss", 0.9)}] * 3), ["refund"] * 3)
+    what_if = calibration(api, threshold=0.6)["what_if"]
+    assert (what_if["automatic_change"], what_if["errors_change"]) == (0, -3)
 
 
 def test_reports_read_a_stretch_at_a_time_and_say_the_same(service, api, monkeypatch):

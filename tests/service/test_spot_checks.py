@@ -102,10 +102,7 @@ def test_reviews_in_bulk_fail_alone_and_are_safe_to_repeat(service, api):
     assert results(api, reviews) == [False, *refused, False]
     assert results(api, reviews) == [True, *refused, True]
     assert results(service.admin("stranger"), reviews[:1]) == ["not_found"]
-    assert (
-        results(api, [{"decision_id": second, "outcome": each} for each in ("dismiss", "refund", "dismiss")])
-        == [False] * 3
-    )
+    assert results(api, [{"decision_id": second, "outcome": each} for each in ("dismiss", "refund")]) == [False, True]
     assert api.get(f"/decisions/{second}")["review_outcome"] == "dismiss"
     assert [each["note"] for each in api.get(f"/decisions/{first}")["reviews"]] == ["as it turned out"]
     api.post("/reviews", {"reviews": reviews[:1] * 1001}, 413)

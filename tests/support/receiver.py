@@ -15,6 +15,7 @@ HANG = "hang"
 class Delivery:
     headers: dict
     body: bytes
+    target: str
 
 
 class Receiver(Loopback):
@@ -30,7 +31,7 @@ class Receiver(Loopback):
     async def _receive(self, request):
         path, body = request.match_info["path"], await request.read()
         answer = self.answers.get(path, 204)
-        self.got[path].append(Delivery(dict(request.headers), body))
+        self.got[path].append(Delivery(dict(request.headers), body, request.raw_path))
         while answer == HANG:
             await asyncio.sleep(0.01)
             answer = self.answers.get(path, 204)

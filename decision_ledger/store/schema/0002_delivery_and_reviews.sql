@@ -1,11 +1,13 @@
 -- Projections.
 
--- `started` is the sequence of the entry that last said where delivery begins, and `changed` that of its last entry.
+-- `changed`, `started` and `resumed` are sequences: of its last entry, of the last that said where delivery begins, and
+-- of the last that told it to try at once.
 CREATE TABLE subscriptions (
     sequence bigint NOT NULL,
     changed bigint NOT NULL,
     started bigint NOT NULL,
     start_after bigint NOT NULL,
+    resumed bigint NOT NULL,
     id $name PRIMARY KEY,
     tenant $name NOT NULL,
     status $name NOT NULL,

@@ -1,0 +1,105 @@
+"""One durable decision for each run, on this service, on DBOS and on LangGraph.
+
+    python benchmarks/engines.py [--rounds 5] [--seconds 5] [--tune]
+
+Each is one server process behind FastAPI, with a database of its own on the same PostgreSQL, and all ask the same model
+on loopback. Every round measures every engine in turn. Figures are medians, and ratios are taken within a round.
+`--tune` tries other settings for the peers. LEDGER_BENCH_POSTGRES_URL names another server.
+"""
+
+import argparse
+import os
+import sys
+import uuid
+from collections import defaultdict
+from contextlib import ExitStack
+from statistics import median
+
+import psycopg
+import uvloop
+from harness import POSTGRES, ledger_with_model, program, scratch_database
+from wire import load
+
+RUN = {"workflow": "triage", "input": {"text": "It arrived broken, and I would like my money back."}}
+SLOW_RUN = {"workflow": "triage", "input": {"text": "The delivery was slow, and I would like my money back."}}
+PEERS = [("dbos", "8"), ("langgraph", "exit,4")]
+OTHER_SETTINGS = [("dbos", each) for each in ("2", "4", "16", "async")]
+OTHER_SETTINGS += [("langgraph", each) for each in ("exit,1", "exit,16", "sync,4")]
+MANY, BATCHED, ALONE = "64 clients, runs/s", "4 clients with batches of 100, runs/s", "1 client, median ms"
+KEYED, SLOW = "64 clients with idempotency keys, runs/s", "256 clients and a model of 100 ms, runs/s"
+
+
+def measure(url, job, seconds, key):
+    def headers():
+        keyed = f"Idempotency-Key: {uuid.uuid4().hex}\r\n" if job == KEYED else ""
+        return f"Authorization: Bearer {key}\r\n{keyed}"
+
+    if job == BATCHED:
+        work = load(url, "/v1/runs/batch", {"runs": [RUN] * 100}, clients=4, seconds=seconds, runs=100, headers=headers)
+    else:
+        clients = {ALONE: 1, SLOW: 256}.get(job, 64)
+        work = load(
+            url, "/v1/runs", SLOW_RUN if job == SLOW else RUN, clients=clients, seconds=seconds, headers=headers
+        )
+    rate, latencies = uvloop.run(work)
+    return median(latencies) * 1000 if job == ALONE else rate
+
+
+def check_durability():
+    with psycopg.connect(POSTGRES) as connection:
+        found = [
+            connection.execute(f"SHOW {name}").fetchone()[0]
+            for name in ("fsync", "synchronous_commit", "server_version")
+        ]
+    if found[:2] != ["on", "on"]:
+        sys.exit("This PostgreSQL is not durable: turn fsync and synchronous_commit on.")
+    print(f"PostgreSQL {found[2]}, {os.cpu_count()} cores\n")
+
+
+def report(results, peers):
+    engines = ["ledger", *peers]
+    print("| |", " | ".join(engines), "|\n|" + "---|" * (len(engines) + 1))
+    for job, by_engine in results.items():
+        cells = [f"{median(by_engine[e]):,.{int(job == ALONE)}f}" if e in by_engine else "" for e in engines]
+        print(f"| {job} |", " | ".join(cells), "|")
+
+    def best(pick, *jobs):
+        return [pick(each) for each in zip(*(results[job][peer] for job in jobs for peer in peers), strict=True)]
+
+    print("\n| Ratio | Median | Range | Target |\n|---|---|---|---|")
+    for name, job, against, target in (
+        ("64 clients, to the faster peer", MANY, best(max, MANY), "4 or more"),
+        ("Batches, to the faster peer with or without them", BATCHED, best(max, MANY, BATCHED), "6 or more"),
+        ("One client's latency, to the quicker peer's", ALONE, best(min, ALONE), "under 1"),
+        ("A slow model, to an instant one", SLOW, results[MANY]["ledger"], "0.7 or more"),
+    ):
+        ratios = [ours / theirs for ours, theirs in zip(results[job]["ledger"], against, strict=True)]
+        print(f"| {name} | {median(ratios):.2f} | {min(ratios):.2f} to {max(ratios):.2f} | {target} |")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=5)
+    parser.add_argument("--tune", action="store_true")
+    options, results = parser.parse_args(), defaultdict(lambda: defaultdict(list))
+    check_durability()
+    with ExitStack() as stack:
+        model = stack.enter_context(program("wire.py"))
+        ledger = stack.enter_context(ledger_with_model("postgres", model))
+        urls = {"ledger": ledger.url}
+        for peer in PEERS + OTHER_SETTINGS * options.tune:
+            port = stack.enter_context(program("peers.py", stack.enter_context(scratch_database()), model, *peer))
+            urls[" ".join(peer)] = f"http://127.0.0.1:{port}"
+        for url in urls.values():
+            measure(url, MANY, 2, ledger.key)  # warms up
+        for number in range(options.rounds):
+            print(f"Round {number + 1} of {options.rounds}", file=sys.stderr)
+            for job in (MANY, BATCHED, ALONE, KEYED, SLOW):
+                for engine in ["ledger"] if job in (KEYED, SLOW) else sorted(urls, reverse=bool(number % 2)):
+                    results[job][engine].append(measure(urls[engine], job, options.seconds, ledger.key))
+    report(results, list(urls)[1:])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,87 @@
+"""An HTTP load generator and an instant model, both as light as can be: they share the machine with what is measured.
+
+Run as a program, it is the model: `python benchmarks/wire.py PORT`. A question with "slow" in its state takes 100 ms.
+"""
+
+import asyncio
+import re
+import sys
+import time
+from urllib.parse import urlsplit
+
+import orjson
+import uvloop
+
+_LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
+_ANSWER = {"type": "choice", "choice": "refund", "confidence": 0.9, "probabilities": {"refund": 0.95, "other": 0.05}}
+_REPLY = orjson.dumps(
+    {"model": "instant-1", "answers": {"decision": _ANSWER}, "usage": {"input_tokens": 40, "output_tokens": 1}}
+)
+
+
+class Messages(asyncio.Protocol):
+    """Splits a connection into messages that have a Content-Length."""
+
+    def connection_made(self, transport):
+        self.transport, self._buffer = transport, b""
+
+    def data_received(self, data):
+        self._buffer += data
+        while (end := self._buffer.find(b"\r\n\r\n") + 4) > 3:
+            whole = end + int(_LENGTH.search(self._buffer, 0, end)[1])
+            if len(self._buffer) < whole:
+                return
+            head, body, self._buffer = self._buffer[:end], self._buffer[end:whole], self._buffer[whole:]
+            self.received(head, body)
+
+
+class Model(Messages):
+    REPLY = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%b" % (len(_REPLY), _REPLY)
+
+    def received(self, head, body):
+        if b"slow" in body:
+            asyncio.get_running_loop().call_later(0.1, self.transport.write, self.REPLY)
+        else:
+            self.transport.write(self.REPLY)
+
+
+class Connection(Messages):
+    def received(self, head, body):
+        self.reply.set_result((int(head[9:12]), body))
+
+    async def ask(self, request):
+        self.reply = asyncio.get_running_loop().create_future()
+        self.transport.write(request)
+        return await self.reply
+
+
+async def load(url, path, body, *, clients, seconds, runs=1, headers=lambda: ""):
+    """Each client sends its next request when the last is answered. Gives runs per second, and each latency.
+
+    Every reply must show `runs` outcomes. The clock stops when the last is answered.
+    """
+    address, loop, content, latencies = urlsplit(url), asyncio.get_running_loop(), orjson.dumps(body), []
+    connections = [await loop.create_connection(Connection, address.hostname, address.port) for _ in range(clients)]
+    start = (
+        f"POST {path} HTTP/1.1\r\nHost: bench\r\nContent-Type: application/json\r\nContent-Length: {len(content)}\r\n"
+    )
+
+    async def call(transport, connection):
+        while (sent := time.perf_counter()) < began + seconds:
+            status, reply = await connection.ask(f"{start}{headers()}\r\n".encode() + content)
+            latencies.append(time.perf_counter() - sent)
+            assert status < 300 and reply.count(b'"outcome":"refund"') == runs, reply[:500]
+        transport.close()
+
+    began = time.perf_counter()
+    await asyncio.gather(*(call(*each) for each in connections))
+    return len(latencies) * runs / (time.perf_counter() - began), latencies
+
+
+async def serve_model(port):
+    server = await asyncio.get_running_loop().create_server(Model, "127.0.0.1", port, backlog=4096)
+    await server.serve_forever()
+
+
+if __name__ == "__main__":
+    uvloop.run(serve_model(int(sys.argv[1])))
