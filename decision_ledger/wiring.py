@@ -35,7 +35,6 @@ from decision_ledger.engine.runs import Runs
 from decision_ledger.engine.starting import Starter
 from decision_ledger.engine.tasks import Tasks
 from decision_ledger.engine.timers import Timers
-from decision_ledger.logs import log_to_stderr as log_to_stderr
 from decision_ledger.metrics import Metrics
 from decision_ledger.models.registry import Registry
 from decision_ledger.projections import AllProjections

@@ -140,8 +140,8 @@ class LedgerRoute(APIRoute):
                 call.caller = await call.ledger.identities.authenticate(_token(call))
                 call.scope["key_id"] = call.caller.key.id
                 call.ledger.rates.admit(call.caller.key)
-                _check_role(call.caller.key.role, access.roles)
-                _check_query(call, parameters)
+                check_role(call.caller.key.role, access.roles)
+                check_query(call, parameters)
                 if self.body_field:
                     limits = call.ledger.context.limits
                     most = limits.batch_bytes if access.batch else limits.request_bytes
@@ -182,12 +182,12 @@ def _token(call: Call) -> str:
     return token.strip()
 
 
-def _check_role(role: Role, allowed: Collection[Role]) -> None:
+def check_role(role: Role, allowed: Collection[Role]) -> None:
     if role != "admin" and role not in allowed:
         raise Refused("forbidden", f"This needs the role {' or '.join([*allowed, 'admin'])}; this key's is {role}.")
 
 
-def _check_query(call: Call, known: list[str]) -> None:
+def check_query(call: Call, known: list[str]) -> None:
     """A filter that is mistyped, or given twice, must not silently widen an audit."""
     if call.scope["query_string"]:
         for name in call.query_params:

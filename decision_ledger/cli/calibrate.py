@@ -83,9 +83,7 @@ def _show_findings(report: Calibration, group: Group) -> None:
     advice, budget = report.recommendation, f"an error of at most {report.recommendation.max_error * 100:g}%"
     if advice.point:
         point = advice.point
-        say(
-            f"Recommended threshold for {budget}: {point.threshold:g}, which makes {_percent(point.coverage)} automatic."
-        )
+        say(f"Recommended threshold for {budget}: {point.threshold:g}, making {_percent(point.coverage)} automatic.")
         say(
             f"  Their error is {_percent(point.error)}, and with 95% confidence at most {_percent(advice.error_bound)}."
         )

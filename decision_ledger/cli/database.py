@@ -50,7 +50,7 @@ def serve(
         if first := with_ledger(prepare):
             say("This is a new ledger. Keep this admin key, for the tenant 'default'; it is not shown again:")
             say(f"  export LEDGER_API_KEY={first}")
-        say(f"Serving on {server.url_of(listener)} (routes at /docs). Press Ctrl-C to stop.")
+        say(f"Serving on {server.url_of(listener)} (the console; routes at /docs). Press Ctrl-C to stop.")
         server.serve(listener, workers)
 
 

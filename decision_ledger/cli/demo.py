@@ -66,7 +66,8 @@ async def _prepare() -> _Invitation:
     from decision_ledger.cli.demo_history import Clock
     from decision_ledger.config import Config
     from decision_ledger.engine.sign_ins import SignIns
-    from decision_ledger.wiring import log_to_stderr, open_ledger
+    from decision_ledger.logs import log_to_stderr
+    from decision_ledger.wiring import open_ledger
 
     log_to_stderr()
     async with open_ledger(Config.load(), clock=(clock := Clock())) as ledger:

@@ -22,8 +22,10 @@ from tests.support.service import Clock, running
 from tests.support.workflows import then_tasks
 
 EXAMPLES = 100 if os.environ.get("LEDGER_TEST_LONG") else 5
-CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_headers_conformance,"
-CHECKS += "response_schema_conformance,negative_data_rejection,ignored_auth"
+CHECKS = ("not_a_server_error", "negative_data_rejection", "ignored_auth")
+CHECKS += tuple(
+    f"{each}_conformance" for each in ("status_code", "content_type", "response_headers", "response_schema")
+)
 
 
 @contextmanager
@@ -64,10 +66,11 @@ def test_no_request_gets_a_5xx_or_a_reply_that_the_document_does_not_describe(co
     operations += '[[operations]]\ninclude-path = ["/v1/runs/batch", "/v1/reviews"]\n'
     operations += "checks.negative_data_rejection.enabled = false\n"
     operations += '[parameters]\n"path.name" = "flow"\n"query.workflow" = "flow"\n'
-    (tmp_path / "schemathesis.toml").write_text(operations)
+    checks = "[checks]\nenabled = false\n" + "".join(f"{check}.enabled = true\n" for check in CHECKS)
+    (tmp_path / "schemathesis.toml").write_text(operations + checks)
     with serving(replace(config, webhooks=WebhookOptions())) as url, httpx2.Client(base_url=url) as http:
         command = [Path(sys.executable).with_name("schemathesis"), "run", f"{url}/openapi.json", "--seed=1"]
-        command += [f"--header=Authorization: Bearer {api.key}", f"--checks={CHECKS}", f"--max-examples={EXAMPLES}"]
+        command += [f"--header=Authorization: Bearer {api.key}", f"--max-examples={EXAMPLES}"]
         command += ["--exclude-path=/v1/events/stream", "--generation-database=none", "--suppress-health-check=all"]
         command += [f"--phases={'coverage,fuzzing,stateful' if EXAMPLES > 5 else 'fuzzing'}"]
         hooks = {"SCHEMATHESIS_HOOKS": str(Path(__file__).with_name("schemathesis_hooks.py"))}

@@ -32,7 +32,7 @@ def test_truth_from_a_spreadsheet_leads_to_a_threshold(decided, tmp_path):
     shown = installation.command("calibrate", workflow, "--threshold", 0.9).stdout
     for told in (
         "Basis: census",
-        "at most 5%: 0.95, which makes 92.3% automatic",
+        "at most 5%: 0.95, making 92.3% automatic",
         "+10 escalations, -10 known errors",
         "120 of 130",
     ):

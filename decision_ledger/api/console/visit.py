@@ -11,7 +11,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from decision_ledger.api.console.formats import address
 from decision_ledger.api.console.rendering import render
-from decision_ledger.api.routing import Access, Call, _check_query, _check_role
+from decision_ledger.api.routing import Access, Call, check_query, check_role
 from decision_ledger.domain.errors import Refused
 from decision_ledger.domain.graph import Graph
 from decision_ledger.domain.run import Run
@@ -59,7 +59,7 @@ class Visit(Call):
     # The API
 
     def require(self, route: ApiRoute[...]) -> None:
-        _check_role(self.caller.key.role, getattr(route, "access", Access()).roles)
+        check_role(self.caller.key.role, getattr(route, "access", Access()).roles)
 
     def may(self, route: ApiRoute[...]) -> bool:
         try:
@@ -102,7 +102,7 @@ class Visit(Call):
 
     def asked(self, query: type[Query]) -> Query:
         """The query, as strictly as the API takes it."""
-        _check_query(self, list(query.model_fields))
+        check_query(self, list(query.model_fields))
         return parsed(query, self.given)
 
     # Answers
