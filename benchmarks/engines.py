@@ -22,9 +22,9 @@ from wire import load
 
 RUN = {"workflow": "triage", "input": {"text": "It arrived broken, and I would like my money back."}}
 SLOW_RUN = {"workflow": "triage", "input": {"text": "The delivery was slow, and I would like my money back."}}
-PEERS = [("dbos", "8"), ("langgraph", "exit,4")]
-OTHER_SETTINGS = [("dbos", each) for each in ("2", "4", "16", "async")]
-OTHER_SETTINGS += [("langgraph", each) for each in ("exit,1", "exit,16", "sync,4")]
+PEERS = [("dbos", "16"), ("langgraph", "exit,16"), ("bare", "FastAPI")]
+OTHER_SETTINGS = [("dbos", each) for each in ("2", "4", "8", "async")]
+OTHER_SETTINGS += [("langgraph", each) for each in ("exit,1", "exit,4", "sync,16")]
 MANY, BATCHED, ALONE = "64 clients, runs/s", "4 clients with batches of 100, runs/s", "1 client, median ms"
 KEYED, SLOW = "64 clients with idempotency keys, runs/s", "256 clients and a model of 100 ms, runs/s"
 
@@ -64,7 +64,8 @@ def report(results, peers):
         print(f"| {job} |", " | ".join(cells), "|")
 
     def best(pick, *jobs):
-        return [pick(each) for each in zip(*(results[job][peer] for job in jobs for peer in peers), strict=True)]
+        rivals = [results[job][peer] for job in jobs for peer in peers if not peer.startswith("bare")]
+        return [pick(each) for each in zip(*rivals, strict=True)]
 
     print("\n| Ratio | Median | Range | Target |\n|---|---|---|---|")
     for name, job, against, target in (

@@ -114,8 +114,21 @@ async def langgraph(session):
 
 
 @asynccontextmanager
+async def bare(session):
+    """Stores nothing, and so shows what HTTP alone costs."""
+
+    async def run(input):
+        return gate(await ask_async(session, input))
+
+    yield run
+
+
+@asynccontextmanager
 async def lifespan(_):
-    async with aiohttp.ClientSession() as session, {"dbos": dbos, "langgraph": langgraph}[ENGINE](session) as run:
+    async with (
+        aiohttp.ClientSession() as session,
+        {"dbos": dbos, "langgraph": langgraph, "bare": bare}[ENGINE](session) as run,
+    ):
         gc.freeze()  # as the ledger does
         gc.set_threshold(50_000, 20, 20)
         yield {"run": run}

@@ -1,7 +1,6 @@
 """What every request meets first: it gets an id, is turned away if the process is full, and is counted."""
 
 import logging
-import os
 import re
 import time
 
@@ -10,6 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from decision_ledger.api.problems import problem_reply
 from decision_ledger.domain.errors import Refused
 from decision_ledger.logs import request_id
+from decision_ledger.store.entropy import random_bytes
 from decision_ledger.wiring import Ledger
 
 log = logging.getLogger("decision_ledger.requests")
@@ -32,7 +32,7 @@ class Front:
         ledger: Ledger = scope["state"]["ledger"]
         began, headers, path = time.perf_counter(), dict(scope["headers"]), scope["path"]
         id = headers.get(b"x-request-id", b"")
-        id = id if _GIVEN_ID.fullmatch(id) else os.urandom(8).hex().encode()
+        id = id if _GIVEN_ID.fullmatch(id) else random_bytes(8).hex().encode()
         request_id.set(id.decode())
 
         async def sending(message: Message) -> None:

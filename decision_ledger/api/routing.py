@@ -4,6 +4,8 @@ import asyncio
 import re
 from collections.abc import Callable, Collection, Coroutine
 from dataclasses import dataclass
+from functools import cached_property
+from inspect import signature
 from typing import Any, TypeVar
 
 from fastapi import APIRouter, Request, Response
@@ -15,7 +17,7 @@ from decision_ledger.api.problems import problem_reply
 from decision_ledger.documents import decoded, from_json, from_yaml
 from decision_ledger.domain import ids
 from decision_ledger.domain.errors import Refused, invalid, not_found
-from decision_ledger.domain.shapes import unknown
+from decision_ledger.domain.shapes import Shape, unknown
 from decision_ledger.domain.values import OPERATOR
 from decision_ledger.domain.words import Role
 from decision_ledger.engine.context import unless_small
@@ -59,6 +61,15 @@ class Call(Request):
     @property
     def tenant(self) -> str:
         return self.caller.tenant
+
+    @cached_property
+    def _first_headers(self) -> dict[bytes, bytes]:
+        return dict(reversed(self.scope["headers"]))
+
+    def header(self, name: bytes) -> str | None:
+        """Quicker than `headers`, which raises and catches an error for each one that is absent."""
+        value = self._first_headers.get(name)
+        return None if value is None else value.decode("latin-1")
 
     async def json(self) -> Any:
         return self.parsed
@@ -124,18 +135,19 @@ class LedgerRoute(APIRoute):
         return problem_reply(error)
 
     async def body_of(self, call: Call, most: int) -> bytes:
-        if call.headers.get("content-encoding", "identity").lower() != "identity":
+        if (call.header(b"content-encoding") or "identity").lower() != "identity":
             raise Refused("unsupported_encoding", "Send the body uncompressed.")
         return await read_body(call, most)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
+        direct = self._direct_handler()
+        handle = direct or super().get_route_handler()
         access: Access = getattr(self.endpoint, "access", Access())
         parameters = self._query_parameters()
 
         async def guarded(request: Request) -> Response:
             call = Call(request.scope, request.receive)
-            call.ledger = request.state.ledger
+            call.ledger = request.scope["state"]["ledger"]
             try:
                 call.caller = await call.ledger.identities.authenticate(_token(call))
                 call.scope["key_id"] = call.caller.key.id
@@ -146,6 +158,8 @@ class LedgerRoute(APIRoute):
                     limits = call.ledger.context.limits
                     most = limits.batch_bytes if access.batch else limits.request_bytes
                     await _take_body(call, await self.body_of(call, most), access)
+                    if not direct:
+                        _hide_content_type(call)
                 return await handle(call)
             except ClientDisconnect:
                 return Response(status_code=400)
@@ -153,6 +167,21 @@ class LedgerRoute(APIRoute):
                 return self.render_error(error)
 
         return guarded
+
+    def _direct_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]] | None:
+        """For a route that takes only a body. FastAPI's general search for arguments would cost a tenth of a run."""
+        wanted = signature(self.endpoint).parameters
+        shape = wanted["body"].annotation if list(wanted) == ["call", "body"] else None
+        if not (isinstance(shape, type) and issubclass(shape, Shape)):
+            return None
+
+        async def handle(call: Any) -> Response:
+            if call.parsed is None:
+                raise invalid("", "The request needs a JSON body.")
+            reply: Response = await self.endpoint(call, shape.read(call.parsed))
+            return reply
+
+        return handle
 
     def _query_parameters(self) -> list[str]:
         names: list[str] = []
@@ -176,7 +205,7 @@ def router(
 
 
 def _token(call: Call) -> str:
-    scheme, _, token = call.headers.get("authorization", "").partition(" ")
+    scheme, _, token = (call.header(b"authorization") or "").partition(" ")
     if scheme.lower() != "bearer":
         raise Refused("unauthorized", "Send a key, as `Authorization: Bearer <key>`.")
     return token.strip()
@@ -198,16 +227,16 @@ def check_query(call: Call, known: list[str]) -> None:
 
 
 async def read_body(call: Call, most: int) -> bytes:
-    too_large = Refused("too_large", f"The request body is over the limit of {most} bytes.")
-    declared = call.headers.get("content-length", "")
-    if declared.isdecimal() and int(declared) > most:
-        raise too_large
-    body = bytearray()
-    async for chunk in call.stream():
-        body += chunk
-        if len(body) > most:
-            raise too_large
-    return bytes(body)
+    declared, chunks, size = call.header(b"content-length") or "", [], 0
+    if not (declared.isdecimal() and int(declared) > most):
+        while size <= most:
+            message = await call.receive()
+            if message["type"] == "http.disconnect":
+                raise ClientDisconnect
+            chunks.append(message.get("body", b""))
+            if (size := size + len(chunks[-1])) <= most and not message.get("more_body"):
+                return b"".join(chunks)
+    raise Refused("too_large", f"The request body is over the limit of {most} bytes.")
 
 
 async def _take_body(call: Call, body: bytes, access: Access) -> None:
@@ -217,7 +246,10 @@ async def _take_body(call: Call, body: bytes, access: Access) -> None:
         else:
             call.parsed = await unless_small(len(body), lambda: from_json(body))
     call._body = body
-    # FastAPI takes `json()` only if there is no content type or a JSON one, and `curl -d` sends a form's. Keys are
-    # never sent by a browser of its own accord, so being lenient opens no cross-site request.
+
+
+def _hide_content_type(call: Call) -> None:
+    """FastAPI takes `json()` only if there is no content type or a JSON one, and `curl -d` sends a form's. Keys are
+    never sent by a browser of its own accord, so being lenient opens no cross-site request."""
     call.scope["headers"] = [header for header in call.scope["headers"] if header[0] != b"content-type"]
-    del call._headers
+    vars(call).pop("_headers", None)

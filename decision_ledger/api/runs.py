@@ -33,7 +33,7 @@ class RunQuery(PeriodQuery):
 
 
 def _idempotency_key(call: Call) -> str | None:
-    header = call.headers.get("idempotency-key")
+    header = call.header(b"idempotency-key")
     if header is None:
         return None
     key = header_text(header)
@@ -55,7 +55,7 @@ def _idempotency_key(call: Call) -> str | None:
 async def start_run(call: Call, body: StartRun) -> Response:
     """Answers once the run waits or ends."""
     call.ledger.context.check_room()
-    wait = "respond-async" not in call.headers.get("prefer", "").lower()
+    wait = "respond-async" not in (call.header(b"prefer") or "").lower()
     started = await call.ledger.starter.start(call.caller, body, _idempotency_key(call), wait=wait)
     headers = {"Location": f"/v1/runs/{started.run['id']}"}
     if started.repeated:

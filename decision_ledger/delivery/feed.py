@@ -12,7 +12,6 @@ from decision_ledger.delivery.tail import STRETCH, Tail
 from decision_ledger.domain.errors import Refused
 from decision_ledger.engine.context import Context, log_failure
 from decision_ledger.store.database import StoreUnavailable
-from decision_ledger.store.tables import Row
 
 EVERYTHING = Selection()
 
@@ -120,9 +119,7 @@ class Feed:
 
     async def _look_at(self, tails: list[Tail]) -> None:
         known = {tail.tenant: (tail, tail.head) for tail in tails}
-        sql = "SELECT * FROM heads WHERE id = ANY(?)"
-        heads: list[Row] = await self._store.read(lambda session: session.all(sql, list(known)))
-        for head in heads:
+        for head in await self._store.fetch("SELECT * FROM heads WHERE id = ANY(?)", list(known)):
             tail, before = known[head["id"]]
             if head["sequence"] < before:  # a restore or a failover lost entries, so its readers must start afresh
                 tail.end()

@@ -53,8 +53,16 @@ class Act:
     events: list[ev.Event] = field(default_factory=list)
 
     def record(self, aggregate: Aggregate, event: type[ev.Event], **fields: Any) -> None:
-        aggregate.trigger_event(event, timestamp=self.time, tenant=aggregate.tenant, actor=self.actor, **fields)
-        self.events += aggregate.collect_events()  # type: ignore[arg-type]
+        happened = event(
+            originator_id=aggregate.id,
+            originator_version=aggregate.version + 1,
+            tenant=aggregate.tenant,
+            timestamp=self.time,
+            actor=self.actor,
+            **fields,
+        )
+        happened.mutate(aggregate)
+        self.events.append(happened)
 
     def after(self, seconds: float) -> datetime:
         return self.time + timedelta(seconds=seconds)

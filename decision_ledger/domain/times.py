@@ -2,13 +2,16 @@
 
 from datetime import UTC, datetime, timedelta
 
+import orjson
+
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
 
 def rfc3339(time: datetime) -> str:
     """Always UTC with six decimals, so that times sort as text."""
-    return time.astimezone(UTC).isoformat(timespec="microseconds")[:-6] + "Z"
+    text = orjson.dumps(time.astimezone(UTC)).decode()  # several times faster than `isoformat`
+    return text[1:-7] + ("Z" if time.microsecond else ".000000Z")
 
 
 def to_micros(time: datetime) -> int:

@@ -2,13 +2,12 @@
 
 import asyncio
 import logging
-import os
 import time
 import traceback
-from base64 import b32hexencode
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
+from itertools import product
 from typing import Any, TypeVar
 
 import orjson
@@ -16,12 +15,12 @@ import orjson
 from decision_ledger.documents import check_value
 from decision_ledger.domain.aggregate import Act
 from decision_ledger.domain.errors import Refused
-from decision_ledger.domain.times import rfc3339
 from decision_ledger.domain.values import Actor
 from decision_ledger.options import EngineOptions, Limits
 from decision_ledger.store.canonical import canonical
 from decision_ledger.store.commits import Conflict
 from decision_ledger.store.database import StoreUnavailable
+from decision_ledger.store.entropy import random_bytes
 from decision_ledger.store.keyring import Keyring
 from decision_ledger.store.private import PrivateStore
 from decision_ledger.store.store import Store
@@ -33,12 +32,13 @@ Clock = Callable[[], datetime]
 
 LARGE_BYTES = 16 * 1024
 _MOST_CONFLICTS = 100
+_DIGIT_PAIRS = ["".join(pair) for pair in product("0123456789abcdefghijklmnopqrstuv", repeat=2)]
 
 
 def new_id(prefix: str) -> str:
     """45 bits of time, so that new rows land together in an index, and 55 random ones."""
-    number = (time.time_ns() // 1_000_000) << 55 | int.from_bytes(os.urandom(7)) >> 1
-    return f"{prefix}_{b32hexencode((number << 20).to_bytes(15))[:20].decode().lower()}"
+    number = (time.time_ns() // 1_000_000) << 55 | int.from_bytes(random_bytes(7)) >> 1
+    return f"{prefix}_{''.join([_DIGIT_PAIRS[number >> shift & 1023] for shift in range(90, -1, -10)])}"
 
 
 def log_failure(what: str, error: BaseException) -> None:
@@ -79,7 +79,7 @@ class Context:
 
     def today(self) -> str:
         """The day that the cap counts in, which begins at midnight UTC."""
-        return rfc3339(self.now())[:10]
+        return self.now().astimezone(UTC).date().isoformat()
 
     async def accept(self, pointer: str, value: Any) -> bytes:
         """Holds a caller's JSON value to the limits, and returns its canonical form."""

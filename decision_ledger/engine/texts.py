@@ -72,7 +72,7 @@ class LiveTexts:
             for name, text in self.by_name.items():
                 vault.put(changes, name, text, expires_at=now)
 
-        for name in live_names(run):
+        for name in live_names(run) if commit.events[0] is not run.started else ():  # else none was ever stored
             vault.discard(commit.changes, name)
         commit.handles, commit.if_held = vault.handles, keep
 

@@ -4,12 +4,12 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, ClassVar, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
 
 from eventsourcing.persistence import InterfaceError, OperationalError
 
 from decision_ledger.failure import Failure
-from decision_ledger.store.tables import Session
+from decision_ledger.store.tables import Row, Session
 
 if TYPE_CHECKING:
     from decision_ledger.store.recorder import LedgerRecorder, Projections
@@ -37,6 +37,10 @@ class Database(ABC):
                 return query(session)
 
         return self.persevere(attempt)
+
+    def fetch(self, sql: str, *parameters: Any) -> list[Row]:
+        """One query, which is its own snapshot and so may go without a transaction."""
+        return self.read(lambda session: session.all(sql, *parameters))
 
     def write(self, work: Callable[[Session], T]) -> T:
         """Runs work under the ledger's one write lock, and returns once it is durable.

@@ -1,25 +1,37 @@
 """Everything that is derived from the ledger's one secret key."""
 
-import hmac
-import os
 from base64 import urlsafe_b64encode
 from typing import Literal
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.hmac import HMAC
+
+from decision_ledger.store.entropy import random_bytes
 
 Purpose = Literal[
     "check", "api-key", "signing-key", "idempotency", "subject", "lease", "salt", "text", "sign-in", "csrf", "identity"
 ]
 
 _NONCE_BYTES = 12
+_SHA256 = SHA256()
+
+
+def hmac_sha256(key: bytes, message: bytes) -> bytes:
+    """Not `hmac.digest`, which gives up the GIL however short the message."""
+    keyed = HMAC(key, _SHA256)
+    keyed.update(message)
+    return keyed.finalize()
 
 
 class Keyring:
     def __init__(self, secret: str) -> None:
-        self._root = hmac.digest(b"decision-ledger", secret.encode(), "sha256")
+        self._keyed = HMAC(hmac_sha256(b"decision-ledger", secret.encode()), _SHA256)
 
     def _derive(self, purpose: Purpose, message: bytes) -> bytes:
-        return hmac.digest(self._root, purpose.encode() + b"\0" + message, "sha256")
+        keyed = self._keyed.copy()
+        keyed.update(purpose.encode() + b"\0" + message)
+        return keyed.finalize()
 
     def digest(self, purpose: Purpose, *parts: str) -> str:
         """A keyed hash of 192 bits. Only the last part may hold NUL."""
@@ -34,7 +46,7 @@ class Keyring:
 
         The name is authenticated: a text that is moved to another row does not open.
         """
-        nonce = os.urandom(_NONCE_BYTES)
+        nonce = random_bytes(_NONCE_BYTES)
         return nonce + AESGCM(self._derive(purpose, context)).encrypt(nonce, plain, name.encode())
 
     def open(self, purpose: Purpose, context: bytes, name: str, sealed: bytes) -> bytes:

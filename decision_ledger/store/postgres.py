@@ -21,7 +21,7 @@ from decision_ledger.store.tables import Changes, Row, Session, Table
 
 _CONNECT_SECONDS = 2
 # An advisory lock rather than the library's table lock, which autovacuum would have to wait for.
-_LOCK = b"SELECT pg_advisory_xact_lock(1818584167, hashtext(current_schema()))"
+_LOCK = "SELECT pg_advisory_xact_lock(1818584167, hashtext(current_schema()))"
 # So that a connection to a vanished host fails rather than hangs. The URL's own options win.
 _LIBPQ = {"connect_timeout": 5, "tcp_user_timeout": 15_000, "keepalives_idle": 10, "keepalives_interval": 2}
 _SETTINGS = (
@@ -81,15 +81,24 @@ def _one_statement(deleting: tuple[Table, ...], putting: tuple[Table, ...]) -> s
     return "WITH " + ", ".join(f"part{index} AS ({part})" for index, part in enumerate(parts)) + " SELECT"
 
 
+def _arguments(parameters: tuple[Any, ...]) -> list[Any]:
+    """A list of text goes as an array's literal, because psycopg's adapter looks at each item in Python."""
+    return [_array(each) if type(each) is list else each for each in parameters]
+
+
+def _array(texts: list[str]) -> str:
+    return "{" + ",".join(['"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"' for text in texts]) + "}"
+
+
 class _Session:
     def __init__(self, connection: psycopg.Connection[DictRow]) -> None:
-        self._connection = connection
+        self._cursor = connection.cursor()
 
     def all(self, sql: str, *parameters: Any) -> list[Row]:
-        return self._connection.execute(_translated(sql), parameters).fetchall()
+        return self._cursor.execute(_translated(sql), _arguments(parameters)).fetchall()
 
     def execute(self, sql: str, *parameters: Any) -> None:
-        self._connection.execute(_translated(sql), parameters)
+        self._cursor.execute(_translated(sql), _arguments(parameters))
 
     def write(self, changes: Changes) -> None:
         """Each table's rows go as one JSON parameter, which is faster than COPY, unnest or executemany."""
@@ -121,21 +130,29 @@ class PostgresDatabase(Database):
         self._url = url
         self.datastore = _Datastore(url)
 
+    def fetch(self, sql: str, *parameters: Any) -> list[Row]:
+        def attempt() -> list[Row]:
+            with self.datastore.get_connection() as connection:
+                return _Session(connection).all(sql, *parameters)
+
+        return self.persevere(attempt)
+
     def _reading(self) -> AbstractContextManager[Session]:
-        return self._transaction(b"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
 
     def _writing(self) -> AbstractContextManager[Session]:
         # Read committed, so that what is read after the lock includes the last holder's commit.
-        return self._transaction(b"BEGIN ISOLATION LEVEL READ COMMITTED", _LOCK)
+        return self._transaction("BEGIN ISOLATION LEVEL READ COMMITTED", _LOCK)
 
     @contextmanager
-    def _transaction(self, *opening: bytes) -> Iterator[Session]:
+    def _transaction(self, *opening: str) -> Iterator[Session]:
         # In a pipeline only a statement whose rows are needed costs a round trip.
         with self.datastore.get_connection() as connection, _sorting_errors(), connection.pipeline():
+            session = _Session(connection)
             for statement in opening:
-                connection.execute(statement)
-            yield _Session(connection)
-            connection.execute(b"COMMIT")
+                session.execute(statement)
+            yield session
+            session.execute("COMMIT")
 
     def check_writable(self, session: Session) -> None:
         if session.all("SELECT 1 WHERE pg_is_in_recovery() OR current_setting('default_transaction_read_only')::bool"):

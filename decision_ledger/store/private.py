@@ -4,9 +4,7 @@ Each run, and each key, has a vault: a random salt, and texts encrypted under a 
 the salt the texts are unreadable and their hashes in the log mean nothing.
 """
 
-import hmac
 import logging
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -18,7 +16,8 @@ from cryptography.exceptions import InvalidTag
 from decision_ledger.domain import ids
 from decision_ledger.domain.times import to_micros
 from decision_ledger.store.canonical import canonical
-from decision_ledger.store.keyring import Keyring, Purpose
+from decision_ledger.store.entropy import random_bytes
+from decision_ledger.store.keyring import Keyring, Purpose, hmac_sha256
 from decision_ledger.store.tables import Changes, Row, Session, Table
 
 log = logging.getLogger(__name__)
@@ -51,7 +50,7 @@ class Vault:
 
     def hash_bytes(self, text: bytes, scheme: str = "hmac-sha256") -> str:
         """The default scheme is for canonical JSON."""
-        return f"{scheme}:{hmac.digest(self.salt, text, 'sha256').hex()}"
+        return f"{scheme}:{hmac_sha256(self.salt, text).hex()}"
 
     def put(self, changes: Changes, name: str, value: Any, expires_at: datetime | None = None) -> None:
         id = f"{self.id}/{name}"
@@ -96,7 +95,7 @@ class PrivateStore:
 
     def create(self, changes: Changes, owner: str, tenant: str, subject: str | None = None) -> Vault:
         """Only a run or a request is found by its subject. A key's name is kept as one, but a customer may share it."""
-        id, plain = ids.stem(owner), os.urandom(_SALT_BYTES) + (subject or "").encode()
+        id, plain = ids.stem(owner), random_bytes(_SALT_BYTES) + (subject or "").encode()
         subject_hash = self.subject_hash(tenant, subject) if subject and owner.startswith(("run_", "req_")) else None
         vault = self._vault(id, plain, subject_hash)
         sealed = self._keyring.seal("salt", id.encode(), id, plain)

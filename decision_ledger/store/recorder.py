@@ -1,6 +1,5 @@
 """Appends a group of commands to the log in one transaction."""
 
-import os
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any, Protocol
@@ -12,6 +11,7 @@ from decision_ledger.domain.times import from_micros, rfc3339, to_micros
 from decision_ledger.store.commits import Commit, PrivateRules, Receipt, idempotency_hash_of
 from decision_ledger.store.database import Database
 from decision_ledger.store.entries import Entry, sealed, source_of
+from decision_ledger.store.entropy import random_bytes
 from decision_ledger.store.tables import Changes, Row, Session, Table
 
 LOG = Table(
@@ -95,8 +95,10 @@ class LedgerRecorder(AggregateRecorder):
             touched.update(wanted)
             versions.update((name, -1) for name in wanted if name not in commit.unchanged)
             erased = private.include(commit, changes)
-            nonce, pairs = os.urandom(6).hex(), zip(commit.events, stored[commit], strict=True)
+            nonce, pairs = random_bytes(6).hex(), zip(commit.events, stored[commit], strict=True)
             receipts[commit] = Receipt([self._enter(*pair, heads, nonce, changes) for pair in pairs], changes, erased)
+        for tenant in {entry.event.tenant for receipt in receipts.values() for entry in receipt.entries[-1:]}:
+            changes.put(HEADS, heads[tenant])
         changes.complete(session)
         session.write(changes)
         self._database.announce(session)
@@ -109,12 +111,11 @@ class LedgerRecorder(AggregateRecorder):
         time = head["time"] = max(head["time"], to_micros(event.timestamp))
         if isinstance(event, ConfigurationEvent):
             head["configured"] = sequence
-        changes.put(HEADS, head)
 
         # The command's nonce tells this entry from another process's, or one lost in a restore, with this sequence.
         id = f"{nonce}-{sequence}"
         line = sealed(stored, id, source_of(self._ledger_id, tenant), sequence, rfc3339(from_micros(time)))
-        row = columns_of(event, sequence, time) | self._projections.audit_columns(event) | {"state": line}
+        row = {**columns_of(event, sequence, time), **self._projections.audit_columns(event), "state": line}
         changes.put(LOG, row, f"{tenant}/{sequence}")
         entry = Entry(sequence, time, event, line)
         self._projections.project(entry, changes)

@@ -14,7 +14,7 @@ from decision_ledger.store.batching import Batcher
 from decision_ledger.store.commits import Commit, Receipt
 from decision_ledger.store.database import Database, StoreUnavailable
 from decision_ledger.store.private import TEXTS
-from decision_ledger.store.tables import Session
+from decision_ledger.store.tables import Row, Session
 
 T = TypeVar("T")
 
@@ -24,8 +24,11 @@ _GROUP_BYTES = 16 * 2**20
 
 
 def _weigh(commit: Commit) -> float:
-    size = sum(len(row["sealed"]) for row in commit.changes.rows.get(TEXTS, {}).values())
-    size += sum(len(orjson.dumps(document)) for event in commit.events if (document := vars(event).get("document")))
+    size = 0
+    for row in commit.changes.rows.get(TEXTS, {}).values():
+        size += len(row["sealed"])
+    if commit.events and (document := vars(commit.events[0]).get("document")):  # only a first event has one
+        size += len(orjson.dumps(document))
     return 1 / _GROUP_COMMITS + size / _GROUP_BYTES
 
 
@@ -71,6 +74,9 @@ class Store:
     async def read(self, query: Callable[[Session], T]) -> T:
         return await self._in_thread(lambda: self.database.read(query))
 
+    async def fetch(self, sql: str, *parameters: Any) -> list[Row]:
+        return await self._in_thread(lambda: self.database.fetch(sql, *parameters))
+
     async def load(self, loader: Callable[[LedgerApplication], T]) -> T:
         return await self._in_thread(lambda: self.database.persevere(lambda: loader(self.application)))
 
@@ -86,7 +92,7 @@ class Store:
 
     def _lookups(self, name: str, sql: str) -> Batcher[str, Any]:
         def look_up(ids: list[str]) -> list[Any]:
-            rows = self.database.read(lambda session: session.all(sql, list(set(ids))))
+            rows = self.database.fetch(sql, list(set(ids)))
             found = {row["id"]: row["found"] for row in rows}
             return [found.get(id) for id in ids]
 

@@ -3,10 +3,12 @@
 import asyncio
 import re
 from collections.abc import AsyncGenerator, Mapping
+from functools import lru_cache
 from typing import Any
 
 import aiohttp
 import orjson
+from yarl import URL
 
 from ..errors import ModelError
 from ..text import encode
@@ -14,6 +16,7 @@ from .failures import failure, reports_failure
 
 MAX_REPLY_BYTES = 4 * 1024 * 1024
 _MEDIA_TYPE = re.compile(r"(text|application)/[a-z+.-]{1,24}")
+_parsed = lru_cache(maxsize=256)(URL)
 
 
 class Transport:
@@ -24,10 +27,10 @@ class Transport:
 
     async def post(self, url: str, headers: Mapping[str, str], payload: object) -> Any:
         """The JSON reply to one POST. It follows no redirect, sets no deadline, and fails with `ModelError`."""
-        data = encode(payload)
+        data = aiohttp.BytesPayload(encode(payload))
         session = await self._session()
         try:
-            async with session.post(url, data=data, headers=headers, allow_redirects=False) as response:
+            async with session.post(_parsed(url), data=data, headers=headers, allow_redirects=False) as response:
                 content = await read_capped(response.content)
         except aiohttp.ClientResponseError:
             raise ModelError("protocol", f"{url} does not speak HTTP") from None
