@@ -34,10 +34,10 @@ def triage(adapter="keywords"):
 
 
 @contextmanager
-def scratch_database():
+def scratch_database(copy_of=None):
     name, parts = f"ledger_bench_{uuid.uuid4().hex}", urlsplit(POSTGRES)
     with psycopg.connect(POSTGRES, autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
+        connection.execute(f"CREATE DATABASE {name} TEMPLATE {urlsplit(copy_of).path[1:] if copy_of else 'template1'}")
         try:
             yield f"postgresql://{parts.netloc}" + urlunsplit(("", "", f"/{name}", parts.query, ""))
         finally:
@@ -56,9 +56,11 @@ def scratch_ledger(database, configuration=""):
 
 
 @contextmanager
-def serving(key):
+def serving(key, **env):
     """A client of a new server process, with that server's `url` and `pid` added."""
-    with subprocess.Popen([*COMMAND, "serve", "--port", "0"], stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(
+        [*COMMAND, "serve", "--port", "0"], env=os.environ | env, stdout=subprocess.PIPE, text=True
+    ) as server:
         try:
             with Client(url := re.search(r"http\S+", server.stdout.readline())[0], key) as client:
                 client.settings()
@@ -95,11 +97,14 @@ def program(script, *arguments):
             process.kill()
 
 
+def instant_adapter(port):
+    return f'[adapters.instant]\nkind = "systemone"\nbase_url = "http://127.0.0.1:{port}"\ncalibrated = true'
+
+
 @contextmanager
 def ledger_with_model(database, model_port):
     """A served ledger whose workflow `triage` asks the model on that port."""
-    adapter = f'[adapters.instant]\nkind = "systemone"\nbase_url = "http://127.0.0.1:{model_port}"\ncalibrated = true'
-    with scratch_ledger(database, adapter) as key, serving(key) as client:
+    with scratch_ledger(database, instant_adapter(model_port)) as key, serving(key) as client:
         client.save_workflow("triage", triage("instant"))
         client.publish("triage")
         client.key = key

@@ -32,6 +32,7 @@ from decision_ledger.engine.rates import Rates
 from decision_ledger.engine.recording import Questions
 from decision_ledger.engine.reports import Reports
 from decision_ledger.engine.runs import Runs
+from decision_ledger.engine.sign_ins import SignIns
 from decision_ledger.engine.starting import Starter
 from decision_ledger.engine.tasks import Tasks
 from decision_ledger.engine.timers import Timers
@@ -74,6 +75,7 @@ class Ledger:
     subscriptions: Subscriptions
     dispatchers: list[Dispatcher]
     identities: Identities
+    sign_ins: SignIns
     rates: Rates
     metrics: Metrics
 
@@ -133,6 +135,7 @@ async def open_ledger(
         feed, guard = Feed(context), Guard(config.webhooks.allow_networks, resolver or ThreadedResolver())
         subscriptions = Subscriptions(context, guard)
         channels = [Webhooks(context, config.webhooks, guard, subscriptions), *relays]
+        identities = Identities(context, directory, config.oidc)
         ledger = Ledger(
             config,
             context,
@@ -153,7 +156,8 @@ async def open_ledger(
             feed,
             subscriptions,
             [Dispatcher(context, feed, channel) for channel in channels],
-            Identities(context, directory, config.oidc),
+            identities,
+            SignIns(context, directory, identities),
             Rates(config.limits.requests_per_second),
             Metrics(),
         )

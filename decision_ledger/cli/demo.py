@@ -65,14 +65,13 @@ def demo(
 async def _prepare() -> _Invitation:
     from decision_ledger.cli.demo_history import Clock
     from decision_ledger.config import Config
-    from decision_ledger.engine.sign_ins import SignIns
     from decision_ledger.logs import log_to_stderr
     from decision_ledger.wiring import open_ledger
 
     log_to_stderr()
     async with open_ledger(Config.load(), clock=(clock := Clock())) as ledger:
         key, waiting = await _triage(ledger, clock)
-        return _Invitation(key, await SignIns(ledger.context, ledger.directory).link_for(key), waiting)
+        return _Invitation(key, await ledger.sign_ins.link_for(key), waiting)
 
 
 async def _triage(ledger: "Ledger", clock: "Clock") -> tuple[str, Run | None]:

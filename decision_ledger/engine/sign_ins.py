@@ -1,11 +1,13 @@
 """Signing in to the console. A cookie stands for a key, on every replica, and never outlives it."""
 
 import secrets
+import time
 from datetime import timedelta
 
 from decision_ledger.domain.errors import Refused
 from decision_ledger.engine.context import Context
 from decision_ledger.engine.directory import Caller, Directory
+from decision_ledger.engine.identities import Identities
 from decision_ledger.store import sign_ins
 from decision_ledger.store.tables import Session
 
@@ -18,8 +20,8 @@ def new_token() -> str:
 
 
 class SignIns:
-    def __init__(self, context: Context, directory: Directory) -> None:
-        self._context, self._store, self._directory = context, context.store, directory
+    def __init__(self, context: Context, directory: Directory, identities: Identities) -> None:
+        self._context, self._store, self._directory, self._identities = context, context.store, directory, identities
 
     async def with_key(self, key: str) -> str:
         """Returns a cookie."""
@@ -50,10 +52,11 @@ class SignIns:
         await self._store.tidy(lambda session: sign_ins.remove(session, self._id(cookie)))
 
     async def _add(self, key: str, life: timedelta, *, once: bool) -> str:
-        caller = await self._directory.authenticate(key)
+        caller = await self._identities.authenticate(key)
         if caller.actor.kind != "person":
             raise Refused("forbidden", f"This is a {caller.key.role} key, for a program. Sign in with a person's key.")
         token, now = new_token(), self._context.now()
+        life = timedelta(seconds=min(life.total_seconds(), caller.expires_at - time.time()))
 
         def add(session: Session) -> None:
             sign_ins.forget_before(session, now)

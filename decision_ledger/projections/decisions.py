@@ -57,7 +57,12 @@ DECISIONS = Table(
     },
 )
 
-_SELECT = "SELECT t.*, e.state FROM decisions t JOIN events e ON e.tenant = t.tenant AND e.sequence = t.sequence"
+# Not a join, so that entries are fetched only for the rows that are left after sorting and limiting.
+_SELECT = """
+    SELECT t.*, (SELECT state FROM events e WHERE e.tenant = t.tenant AND e.sequence = t.sequence) AS state
+    FROM decisions t
+"""
+_FEW = 2000
 _BLANK_ATTEMPT = Attempt(adapter="").model_dump()
 
 
@@ -187,6 +192,7 @@ def count_with_stems(session: Session, stems: list[str]) -> int:
 
 
 def listing(
+    session: Session,
     tenant: str,
     *,
     run: str | None = None,
@@ -194,13 +200,26 @@ def listing(
     min_confidence: float | None = None,
     max_confidence: float | None = None,
     subject_hash: str | None = None,
+    final: bool | None = None,
     **columns: Any,
 ) -> Listing:
     found = Listing(_SELECT, tenant).equal(run_id=run, **columns).one_of("actor", actor)
     found.narrow("t.stem = ?", run and run.removeprefix("run_"))
     found.narrow("t.stem IN (SELECT id FROM vaults WHERE subject_hash = ?)", subject_hash)
-    return found.where("t.confidence >= ?", min_confidence).where("t.confidence <= ?", max_confidence)
+    found.unusual(action=(columns.get("action"), "proceed"), decided_by=(columns.get("decided_by"), "model"))
+    if final is not None:
+        found.where("t.final" if final else "NOT t.final")
+    if (min_confidence, max_confidence) != (None, None):
+        bounds = (-1.0 if min_confidence is None else min_confidence, 2.0 if max_confidence is None else max_confidence)
+        # A range's index gives no order. A few are best fetched through it and sorted; many are soon met by walking.
+        within = "FROM decisions WHERE tenant = ? AND confidence BETWEEN ? AND ?"
+        sql = f"SELECT count(*) AS n FROM (SELECT 1 {within} ORDER BY confidence LIMIT {_FEW}) found"
+        if session.all(sql, tenant, *bounds)[0]["n"] < _FEW:
+            found.narrow(f"t.id IN (SELECT id {within})", tenant, *bounds)
+        else:  # in a form that no planner will take to the index, or guess to be rare
+            found.where("CASE WHEN t.confidence BETWEEN ? AND ? THEN true ELSE false END", *bounds)
+    return found
 
 
 def page(session: Session, tenant: str, window: Window, **filters: Any) -> View:
-    return listing(tenant, **filters).page(session, window, views, newest_first=True)
+    return listing(session, tenant, **filters).page(session, window, views, newest_first=True)

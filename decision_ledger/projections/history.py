@@ -43,7 +43,7 @@ def page(
 
     items: list[View] = []
     while True:
-        listing = decisions.listing(tenant, **filters).where("t.sequence + 0 <= ?", as_of)
+        listing = decisions.listing(session, tenant, **filters).where("t.sequence + 0 <= ?", as_of)
         if terms:
             listing.where(f"(t.changed > ? OR ({' AND '.join(terms)}))", as_of, *changing.values())
         start = min(window.cursor or as_of + 1, as_of + 1) if newest_first else window.cursor

@@ -68,10 +68,10 @@ class Listing:
             self._values += values
         return self
 
-    def narrow(self, condition: str, value: Any) -> Self:
+    def narrow(self, condition: str, *values: Any) -> Self:
         """A condition with an index of its own, which few rows meet."""
-        self._narrow |= value is not None
-        return self.where(condition, value)
+        self._narrow |= None not in values
+        return self.where(condition, *values)
 
     def one_of(self, column: str, values: list[str] | None) -> Self:
         # With a single value, the column's index also gives the order.
@@ -82,6 +82,14 @@ class Listing:
     def equal(self, **columns: Any) -> Self:
         for column, value in columns.items():
             self.where(f"t.{column} = ?", value)
+        return self
+
+    def unusual(self, **usual: tuple[str | None, str]) -> Self:
+        """For each column, the value wanted and the usual one, which its index leaves out. A planner uses such an
+        index only if the query spells that out."""
+        for column, (wanted, left_out) in usual.items():
+            if wanted not in (None, left_out):
+                self.where(f"t.{column} <> '{left_out}'")
         return self
 
     def page(

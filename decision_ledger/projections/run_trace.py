@@ -109,8 +109,7 @@ def page(
     subject_hash: str | None = None,
 ) -> View:
     listing = Listing("SELECT t.* FROM runs t", tenant).equal(workflow=workflow, status=status)
-    if status not in (None, "succeeded"):
-        listing.where("t.status <> 'succeeded'")  # spelled out, so that the partial index applies
+    listing.unusual(status=(status, "succeeded"))
     listing.narrow("t.id IN (SELECT 'run_' || id FROM vaults WHERE subject_hash = ?)", subject_hash)
     return listing.page(session, window, lambda rows: _views(session, rows), newest_first=True)
 

@@ -24,7 +24,7 @@ def _views(rows: list[Row]) -> list[View]:
 
 def page(session: Session, tenant: str, window: Window, now: datetime, **filters: Any) -> View:
     """Oldest first. One whose input has expired or been erased is left out, since nobody could judge it."""
-    listing = decisions.listing(tenant, **filters).where("t.spot_check AND t.verdict IS NULL AND t.final")
+    listing = decisions.listing(session, tenant, **filters).where("t.spot_check AND t.verdict IS NULL AND t.final")
     listing.where("EXISTS (SELECT 1 FROM vaults v WHERE v.id = t.stem)")
     oldest = now - SPOT_CHECK_LIFE
     return listing.page(session, replace(window, since=max(window.since or oldest, oldest)), _views, newest_first=False)

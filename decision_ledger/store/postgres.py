@@ -21,7 +21,11 @@ from decision_ledger.store.tables import Changes, Row, Session, Table
 
 _CONNECT_SECONDS = 2
 # An advisory lock rather than the library's table lock, which autovacuum would have to wait for.
-_LOCK = "SELECT pg_advisory_xact_lock(1818584167, hashtext(current_schema()))"
+# A write's statements look rows up by key, so planning each one afresh would gain nothing.
+_LOCK = """
+    SELECT pg_advisory_xact_lock(1818584167, hashtext(current_schema())),
+    set_config('plan_cache_mode', 'force_generic_plan', true)
+"""
 # So that a connection to a vanished host fails rather than hangs. The URL's own options win.
 _LIBPQ = {"connect_timeout": 5, "tcp_user_timeout": 15_000, "keepalives_idle": 10, "keepalives_interval": 2}
 _SETTINGS = (
@@ -30,6 +34,8 @@ _SETTINGS = (
     "SET idle_in_transaction_session_timeout = '30s';"
     # Statements are prepared while a new ledger's tables are tiny, and a plan that scans them would be kept.
     "SET enable_seqscan = off; SET jit = off;"
+    # Every join here fetches by key. A merge join would walk the log from its end to reach a deep page.
+    "SET enable_mergejoin = off; SET enable_hashjoin = off;"
     "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
 ).encode()
 

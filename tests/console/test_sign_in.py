@@ -1,13 +1,12 @@
 import pytest
 
-from decision_ledger.engine.sign_ins import SignIns
 from tests.console.visiting import Visitor, text_of
 from tests.support.api import at_once
 from tests.support.service import running
 
 
 def link_for(service, api):
-    sign_ins = SignIns(service.ledger.context, service.ledger.directory)
+    sign_ins = service.ledger.sign_ins
     return f"/sign-in/{service.call(sign_ins.link_for, api.key)}"
 
 

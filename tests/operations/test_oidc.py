@@ -146,6 +146,13 @@ def test_a_long_poll_tells_an_expired_token_nothing(service, api):
     at_once(lambda: holder.get("/events", 401, after=after, wait_seconds=60), write_later)
 
 
+def test_a_console_sign_in_ends_with_its_token(service, api, provider):
+    cookie = service.call(service.ledger.sign_ins.with_key, provider.token())
+    assert service.call(service.ledger.sign_ins.caller, cookie).key.role == "reviewer"
+    service.wait(minutes=11)
+    assert service.call(service.ledger.sign_ins.caller, cookie) is None
+
+
 def test_an_issuer_must_use_tls(tmp_path):
     (tmp_path / "ledger.toml").write_text('[oidc]\nissuer = "http://localhost.example"\naudience = "ledger"')
     with pytest.raises(BadConfig, match="/oidc/issuer: must be an https:// URL"):

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -50,18 +51,30 @@ def test_the_examples_print_what_they_say(tmp_path):
         )
         assert (done.returncode, "Verified" in done.stdout) == (0, True), done.stderr
 
+        (tmp_path / "new-home").mkdir()
+        for key in ledger.home.glob("*.key"):
+            shutil.copy(key, tmp_path / "new-home")
+        script = blocks("docs/operations.md", "sh")[0] + blocks("docs/calibration.md", "sh")[0]
+        script = script.replace("decision-ledger", shlex.join(COMMAND))
+        done = subprocess.run(["sh", "-ec", script], env=env, cwd=tmp_path, capture_output=True, text=True)
+        assert (done.returncode, "Verified" in done.stdout, "Basis:" in done.stdout) == (0, True, True), done.stderr
+
         file.write_text(blocks("docs/workflows.md", "yaml")[0], encoding="utf-8")
         assert "valid" in ledger.command("check", file).stdout
 
 
 def test_the_documented_limits_are_the_defaults(tmp_path):
-    tables = [blocks("docs/operations.md", "toml")[0], *blocks("docs/events.md", "toml")]
+    tables = [
+        blocks("docs/operations.md", "toml")[0],
+        *(block for page in ("events", "monitoring", "single-sign-on") for block in blocks(f"docs/{page}.md", "toml")),
+    ]
     (tmp_path / "ledger.toml").write_text("".join(tables), encoding="utf-8")
     documented, default = Config.load({"LEDGER_HOME": str(tmp_path)}), Config(tmp_path)
     assert (documented.limits.model_dump(exclude_unset=True), documented.engine) == (
         default.limits.model_dump(),
         default.engine,
     )
+    assert (documented.log, documented.oidc.roles["internal-audit"]) == (default.log, "auditor")
     assert (documented.webhooks, documented.nats) == (default.webhooks, NatsOptions(url=documented.nats.url))
 
 

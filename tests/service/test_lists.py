@@ -157,3 +157,12 @@ def test_an_actor_is_found_by_name_across_all_their_keys(api):
         "night shift"
     ] * 2
     assert "did you mean 'decision'" in api.get("/audit", 422, kind="decisions")["detail"]
+
+
+def test_a_range_of_confidence_gives_the_same_whether_few_or_many_are_in_it(api, monkeypatch):
+    api.publish(one_decision())
+    api.start_many([{"main": says("refund", tenths / 10)} for tenths in range(11)] + [{"main": fails()}])
+    for few in (1, 100):
+        monkeypatch.setattr("decision_ledger.projections.decisions._FEW", few)
+        for query, count in (({"min_confidence": 0.7}, 4), ({"max_confidence": 0}, 1), ({"min_confidence": 0}, 11)):
+            assert len(api.all("/decisions", limit=3, **query)) == count

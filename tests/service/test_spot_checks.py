@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from tests.support.provider import fails, says
@@ -78,6 +80,19 @@ def test_a_legal_hold_keeps_the_input_of_an_answered_check(service, api):
     assert kept_texts(service) == ["spot-check"]
     api.call("DELETE", f"/legal-holds/{hold['id']}")
     assert kept_texts(service) == []
+
+
+def test_of_two_first_reviews_one_is_refused(service, api):
+    api.publish(one_decision(spotCheckRate=1))
+    id, caller = api.start()["decisions"][0]["id"], service.call(service.ledger.directory.authenticate, api.key)
+
+    async def both():
+        reviews = (
+            service.ledger.oversight.review(caller, id, each, None, only_first=True) for each in ("refund", "dismiss")
+        )
+        return await asyncio.gather(*reviews, return_exceptions=True)
+
+    assert sorted(getattr(each, "code", "recorded") for each in service.call(both)) == ["bad_state", "recorded"]
 
 
 def test_reviews_in_bulk_fail_alone_and_are_safe_to_repeat(service, api):

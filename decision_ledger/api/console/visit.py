@@ -17,7 +17,7 @@ from decision_ledger.domain.graph import Graph
 from decision_ledger.domain.run import Run
 from decision_ledger.domain.settings import Settings
 from decision_ledger.domain.shapes import misshapen
-from decision_ledger.engine.sign_ins import SignIns, new_token
+from decision_ledger.engine.sign_ins import new_token
 
 P = ParamSpec("P")
 Query = TypeVar("Query", bound=BaseModel)
@@ -30,7 +30,7 @@ class Visit(Call):
     def __init__(self, request: Request) -> None:
         super().__init__(request.scope, request.receive)
         self.ledger = request.state.ledger
-        self.sign_ins = SignIns(self.ledger.context, self.ledger.directory)
+        self.sign_ins = self.ledger.sign_ins
         self.cookie = self.cookies.get(COOKIE) or new_token()
         """Before signing in it is only a random value, for the sign-in form's token to be bound to."""
         self.typed: dict[str, str] = {}

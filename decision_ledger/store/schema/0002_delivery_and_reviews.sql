@@ -38,6 +38,36 @@ ALTER TABLE decisions ADD COLUMN primary_answer text;
 
 CREATE INDEX decisions_to_check ON decisions (tenant, sequence) WHERE spot_check AND verdict IS NULL;
 
+-- An index for each filter, so that a rare value is found without walking the list. Where nearly all rows have one
+-- value, those rows are left out.
+
+CREATE INDEX decisions_by_workflow ON decisions (tenant, workflow, sequence);
+
+CREATE INDEX decisions_by_node ON decisions (tenant, node, sequence);
+
+CREATE INDEX decisions_by_adapter ON decisions (tenant, adapter, sequence);
+
+CREATE INDEX decisions_by_model ON decisions (tenant, model, sequence);
+
+CREATE INDEX decisions_by_outcome ON decisions (tenant, outcome, sequence);
+
+CREATE INDEX decisions_by_confidence ON decisions (tenant, confidence);
+
+CREATE INDEX decisions_by_action ON decisions (tenant, action, sequence) WHERE action <> 'proceed';
+
+CREATE INDEX decisions_by_decider ON decisions (tenant, decided_by, sequence) WHERE decided_by <> 'model';
+
+CREATE INDEX decisions_by_cause ON decisions (tenant, cause, sequence) WHERE cause IS NOT NULL;
+
+CREATE INDEX decisions_not_final ON decisions (tenant, sequence) WHERE NOT final;
+
+CREATE INDEX runs_by_workflow ON runs (tenant, workflow, sequence);
+
+CREATE INDEX escalations_by_workflow ON escalations (tenant, workflow, sequence);
+
+CREATE INDEX escalations_by_due_time ON escalations (tenant, sequence, due_at)
+WHERE status = 'pending' AND due_at IS NOT NULL;
+
 -- reproject
 
 -- Operational state.

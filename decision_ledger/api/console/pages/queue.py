@@ -67,7 +67,9 @@ async def _answer_spot_check(visit: Visit, decision: View) -> None:
     """The latest review is the verdict, so a second answer would replace a colleague's without either knowing."""
     if not is_open(decision):
         raise Refused("bad_state", "This spot check has been answered.")
-    await visit.use(review_decision, decision["id"], correction(visit))
+    visit.require(review_decision)
+    given = correction(visit)
+    await visit.ledger.oversight.review(visit.caller, decision["id"], given.outcome, given.note, only_first=True)
 
 
 async def _just_answered(visit: Visit) -> View | None:
