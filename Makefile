@@ -9,7 +9,7 @@ demo: .venv/installed
 # Tests start hundreds of processes, which would each compile the package where Python is told to keep no bytecode.
 test: .venv/installed-dev
 	@$(BIN)/python -m compileall -q decision_ledger
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(BIN)/pytest -q -n 3 --dist worksteal $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,5 +1,7 @@
 """The `decision-ledger` command. Modules import the server's parts only when a command needs them, to start fast."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -73,6 +75,8 @@ def _options(
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # importing the service makes many objects, and no garbage
+    atexit.register(gc.freeze)  # nor need they be searched on the way out
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

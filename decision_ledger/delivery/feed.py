@@ -12,13 +12,14 @@ from decision_ledger.delivery.tail import STRETCH, Tail
 from decision_ledger.domain.errors import Refused
 from decision_ledger.engine.context import Context, log_failure
 from decision_ledger.store.database import StoreUnavailable
+from decision_ledger.store.tables import Row
 
 EVERYTHING = Selection()
 
+ROLL_CALL_SECONDS = 15
+"""How often every reader is woken, which spares each a timer of its own for keep-alives."""
 _BACKSTOP_SECONDS = 1
 _RECONNECT_SECONDS = 1
-# Waking a reader costs the event loop about a third of this. So however many there are, writers keep most of it.
-_PAUSE_PER_READER = 0.00015
 _LONGEST_PAUSE = 0.5
 
 
@@ -45,7 +46,11 @@ class Reader:
         """The wanted entries of the next stretch, which may have none. `last` says that no more will be taken."""
         if self.is_behind and not self._unread:
             most = limit if last and self._selection.is_everything else STRETCH
-            self._unread.extend(await self.tail.stretch(self.position, most))
+            stretch = await self.tail.stretch(self.position, most)
+            if self._selection.is_everything and len(stretch) <= limit:
+                self.position = stretch[-1].sequence
+                return stretch
+            self._unread.extend(stretch)
         taken: list[Item] = []
         while self._unread and len(taken) < limit:
             item = self._unread.popleft()
@@ -55,8 +60,9 @@ class Reader:
         return taken
 
     async def wait(self, seconds: float | None = None) -> bool:
-        """Until there is more to take, or the time is up. False once the feed has ended, as it does at shutdown."""
-        await self.tail.wait_beyond(self.position, seconds)
+        """Until there is more to take, and for `ROLL_CALL_SECONDS` at most. False once the feed has ended."""
+        if not (self.is_behind or self.tail.ended):
+            await self.tail.moved(seconds)
         return not self.tail.ended
 
 
@@ -119,16 +125,21 @@ class Feed:
 
     async def _look_at(self, tails: list[Tail]) -> None:
         known = {tail.tenant: (tail, tail.head) for tail in tails}
-        for head in await self._store.fetch("SELECT * FROM heads WHERE id = ANY(?)", list(known)):
+
+        async def take_in(head: Row) -> None:
             tail, before = known[head["id"]]
             if head["sequence"] < before:  # a restore or a failover lost entries, so its readers must start afresh
                 tail.end()
                 self._forget(tail)
             else:
-                tail.advance(head)
+                await tail.advance(head)
+
+        heads = await self._store.fetch("SELECT * FROM heads WHERE id = ANY(?)", list(known))
+        await asyncio.gather(*map(take_in, heads))
 
     async def _watch(self) -> None:
         """An announcement only says when to look. One that is missed delays entries, and cannot lose them."""
+        roll_call = time.monotonic()
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_BACKSTOP_SECONDS if self.is_listening else self._tick):
@@ -142,7 +153,13 @@ class Feed:
                 if not (self._failing_since or isinstance(error, StoreUnavailable)):
                     log_failure("The feed is waiting", error)
                 self._failing_since = self._failing_since or time.monotonic()
-            await asyncio.sleep(min(self.readers * _PAUSE_PER_READER, _LONGEST_PAUSE))
+            if (woken := time.monotonic()) > roll_call + ROLL_CALL_SECONDS:
+                roll_call = woken
+                for tail in self._tails.values():
+                    tail.wake()
+            # The readers run in this gap. Pausing as long again leaves writers half the loop, however many there are.
+            await asyncio.sleep(0)
+            await asyncio.sleep(min(time.monotonic() - woken, _LONGEST_PAUSE))
 
     async def _listen(self) -> None:
         def heard() -> None:

@@ -14,7 +14,6 @@ from decision_ledger.engine.directory import Caller, Directory
 from decision_ledger.projections.paging import View
 from decision_ledger.store.database import StoreUnavailable
 
-KEEP_ALIVE_SECONDS = 15
 _PAGE_BYTES = 4 * 2**20
 _PAGE_SCAN = 50_000
 
@@ -49,9 +48,9 @@ class Follower:
         reader, told = self._reader, self._reader.position
         yield b"retry: 1000\n\n"
         with suppress(Refused, StoreUnavailable):
-            while await reader.wait(KEEP_ALIVE_SECONDS):
+            while await reader.wait():
                 items = await self._take()
-                frames = [b"id: %d\ndata: %b\n\n" % (item.sequence, item.line) for item in items]
+                frames = [item.frame for item in items]
                 if reader.position > (items[-1].sequence if items else told):
                     frames.append(b"id: %d\n\n" % reader.position)  # moves the resume point, and raises no event
                 told = reader.position

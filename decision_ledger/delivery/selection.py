@@ -15,7 +15,7 @@ PREFIX = "ledger."
 
 @dataclass
 class Item:
-    """An entry on its way out. Readers share it, and what is parsed from it."""
+    """An entry on its way out. Readers share it, and what is made from it."""
 
     sequence: int
     type: str
@@ -24,6 +24,11 @@ class Item:
     @cached_property
     def id(self) -> str:
         return str(orjson.loads(self.line)["id"])
+
+    @cached_property
+    def frame(self) -> bytes:
+        """As a server-sent event."""
+        return b"id: %d\ndata: %b\n\n" % (self.sequence, self.line)
 
     @cached_property
     def workflow(self) -> str | None:

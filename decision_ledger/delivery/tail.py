@@ -1,7 +1,7 @@
 """The end of one tenant's log, shared by all who read it in this process."""
 
 import asyncio
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, nullcontext
 
 from decision_ledger.delivery.selection import Item
 from decision_ledger.store.store import Store
@@ -11,6 +11,12 @@ from decision_ledger.store.tree import entries_between
 STRETCH = 1000
 _STRETCH_BYTES = 2**20
 _STRETCHES_KEPT = 8
+_USUAL_ENTRY_BYTES = 4096
+_WITHIN = "FROM events WHERE tenant = ? AND sequence > ? AND sequence <= ?"
+_IF_USUAL = f"""
+    SELECT sequence, topic, CASE WHEN length(state) <= {_USUAL_ENTRY_BYTES} THEN state END AS state
+    {_WITHIN} ORDER BY sequence
+"""
 
 
 class Tail:
@@ -24,51 +30,62 @@ class Tail:
         self.readers = 0
         self.ended = False
         self._store, self._catching_up = store, catching_up
-        self._moved = asyncio.Event()
+        self._waiting: set[asyncio.Future[None]] = set()
         self._stretches: dict[int, asyncio.Task[list[Item]]] = {}
 
-    def advance(self, head: Row) -> None:
+    async def advance(self, head: Row) -> None:
+        if head["sequence"] <= self.head:
+            self._stretches = {after: load for after, load in self._stretches.items() if not load.done()}
+            return
+        if self._waiting:  # they all want the same next, and so are woken only once
+            await asyncio.wait([self._loading(self.head, min(head["sequence"], self.head + STRETCH), is_live=True)])
         if head["sequence"] > self.head:
             self.head, self.configured = head["sequence"], head["configured"]
-            self._wake()
-        else:
-            self._stretches = {after: load for after, load in self._stretches.items() if not load.done()}
+            self.wake()
 
     def end(self) -> None:
         self.ended = True
-        self._wake()
+        self.wake()
 
-    def _wake(self) -> None:
-        self._moved.set()
-        self._moved = asyncio.Event()
+    def wake(self) -> None:
+        for waiting in self._waiting:
+            if not waiting.done():
+                waiting.set_result(None)
 
-    async def wait_beyond(self, position: int, seconds: float | None) -> None:
-        if position >= self.head and not self.ended:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    await self._moved.wait()
+    async def moved(self, seconds: float | None) -> None:
+        self._waiting.add(waiting := asyncio.get_running_loop().create_future())
+        try:
+            await (waiting if seconds is None else asyncio.wait([waiting], timeout=seconds))
+        finally:
+            self._waiting.remove(waiting)
 
     async def stretch(self, after: int, most: int) -> list[Item]:
-        """At least one entry. Readers at the same position share one query, whatever `most` the first asked for."""
+        """At least one entry, and none past the head. Readers at the same position share one query."""
+        load = self._loading(after, min(self.head, after + most), is_live=self.head <= after + most)
+        items = load.result() if load.done() else await asyncio.shield(load)
+        return items if items[-1].sequence <= self.head else items[: self.head - after]
+
+    def _loading(self, after: int, upto: int, *, is_live: bool) -> asyncio.Task[list[Item]]:
         load = self._stretches.get(after)
         if load is None or (load.done() and (load.cancelled() or load.exception())):
-            load = self._stretches[after] = asyncio.create_task(self._load(after, most))
+            load = self._stretches[after] = asyncio.create_task(self._load(after, upto, is_live))
             load.add_done_callback(lambda done: done.cancelled() or done.exception())  # its readers may have left
             if len(self._stretches) > _STRETCHES_KEPT:
                 del self._stretches[next(iter(self._stretches))]
-        return load.result() if load.done() else await asyncio.shield(load)
+        return load
 
-    async def _load(self, after: int, most: int) -> list[Item]:
-        upto = min(self.head, after + most)
+    async def _load(self, after: int, upto: int, is_live: bool) -> list[Item]:
         # Those far behind take turns, which leaves the other database threads to live readers and to requests.
-        turn: AbstractAsyncContextManager[object] = self._catching_up if upto < self.head else nullcontext()
+        turn: AbstractAsyncContextManager[object] = nullcontext() if is_live else self._catching_up
         async with turn:
-            return await self._store.read(lambda session: _items(session, self.tenant, after, upto))
+            rows = await self._store.fetch(_IF_USUAL, self.tenant, after, upto)
+            if len(rows) != upto - after or not all(type(row["state"]) is bytes for row in rows):
+                rows = await self._store.read(lambda session: _as_many_as_fit(session, self.tenant, after, upto))
+        return [Item(row["sequence"], row["topic"], row["state"]) for row in rows]
 
 
-def _items(session: Session, tenant: str, after: int, upto: int) -> list[Item]:
-    weigh = "SELECT sum(length(state)) AS size FROM events WHERE tenant = ? AND sequence > ? AND sequence <= ?"
-    while upto - after > 1 and (session.all(weigh, tenant, after, upto)[0]["size"] or 0) > _STRETCH_BYTES:
+def _as_many_as_fit(session: Session, tenant: str, after: int, upto: int) -> list[Row]:
+    weigh = f"SELECT coalesce(sum(length(state)), 0) AS size {_WITHIN}"
+    while upto - after > 1 and session.all(weigh, tenant, after, upto)[0]["size"] > _STRETCH_BYTES:
         upto = (after + upto) // 2
-    rows = entries_between(session, tenant, after, upto, "sequence, topic, state")
-    return [Item(row["sequence"], row["topic"], row["state"]) for row in rows]
+    return entries_between(session, tenant, after, upto, "sequence, topic, state")

@@ -67,13 +67,10 @@ class Database(ABC):
     def check_writable(self, session: Session) -> None:  # noqa: B027
         """Raises `StoreUnavailable` if it is known, without trying, that a write would be refused."""
 
-    def announce(self, session: Session) -> None:  # noqa: B027
-        """Tells other processes' listeners of this transaction once it commits, if the database can."""
-
     async def listen(self, heard: Callable[[], None]) -> None:
-        """Calls `heard` once it is listening, and then after each announcement, until it raises `StoreUnavailable`.
+        """Calls `heard` once it is listening, and then after any process writes, until it raises `StoreUnavailable`.
 
-        A database that announces nothing never calls it.
+        A database that cannot tell never calls it.
         """
         await asyncio.Event().wait()
 

@@ -21,10 +21,11 @@ from decision_ledger.store.tables import Changes, Row, Session, Table
 
 _CONNECT_SECONDS = 2
 # An advisory lock rather than the library's table lock, which autovacuum would have to wait for.
-# A write's statements look rows up by key, so planning each one afresh would gain nothing.
+# A write's statements look rows up by key, so planning each one afresh would gain nothing. Listeners are told
+# when it commits.
 _LOCK = """
     SELECT pg_advisory_xact_lock(1818584167, hashtext(current_schema())),
-    set_config('plan_cache_mode', 'force_generic_plan', true)
+    set_config('plan_cache_mode', 'force_generic_plan', true), pg_notify(current_schema(), '')
 """
 # So that a connection to a vanished host fails rather than hangs. The URL's own options win.
 _LIBPQ = {"connect_timeout": 5, "tcp_user_timeout": 15_000, "keepalives_idle": 10, "keepalives_interval": 2}
@@ -98,7 +99,7 @@ def _array(texts: list[str]) -> str:
 
 class _Session:
     def __init__(self, connection: psycopg.Connection[DictRow]) -> None:
-        self._cursor = connection.cursor()
+        self._cursor = connection.cursor(binary=True)  # so that entries do not travel as hex
 
     def all(self, sql: str, *parameters: Any) -> list[Row]:
         return self._cursor.execute(_translated(sql), _arguments(parameters)).fetchall()
@@ -164,9 +165,6 @@ class PostgresDatabase(Database):
         if session.all("SELECT 1 WHERE pg_is_in_recovery() OR current_setting('default_transaction_read_only')::bool"):
             self.datastore.pool.drain()  # after a failover, a new connection may find the primary
             raise StoreUnavailable("The database is read-only.")
-
-    def announce(self, session: Session) -> None:
-        session.execute("SELECT pg_notify(current_schema(), '')")
 
     async def listen(self, heard: Callable[[], None]) -> None:
         try:

@@ -101,7 +101,6 @@ class LedgerRecorder(AggregateRecorder):
             changes.put(HEADS, heads[tenant])
         changes.complete(session)
         session.write(changes)
-        self._database.announce(session)
         return receipts
 
     def _enter(self, event: Event, stored: StoredEvent, heads: dict[str, Row], nonce: str, changes: Changes) -> Entry:

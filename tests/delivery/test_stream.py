@@ -13,7 +13,7 @@ import httpx2
 import pytest
 
 from decision_ledger.client import AsyncClient, Client, LedgerError
-from decision_ledger.delivery import following
+from decision_ledger.delivery import feed
 from decision_ledger.delivery.following import Follower
 from tests.support.api import at_once
 from tests.support.loopback import free_port
@@ -55,7 +55,7 @@ def test_a_stream_resumes_follows_other_processes_and_ends_with_its_key(installa
 
 
 def test_a_quiet_stream_sends_keep_alives(service, api, monkeypatch):
-    monkeypatch.setattr(following, "KEEP_ALIVE_SECONDS", 0.01)
+    monkeypatch.setattr(feed, "ROLL_CALL_SECONDS", 0.01)
 
     async def first_frames():
         directory = service.ledger.directory
