@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from decision_ledger.config import Config
+from decision_ledger.config import Config, sync_folder
 from decision_ledger.failure import Failure
 from decision_ledger.projections.rebuild import heads, reproject
 from decision_ledger.store import copying, migrations
@@ -45,6 +45,7 @@ def back_up(config: Config, file: Path, progress: Progress) -> dict[str, int]:
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
         draft.rename(file)
+    sync_folder(file.parent)
     return entries
 
 

@@ -109,8 +109,13 @@ def _create_key(path: Path, *, replacing: bool = False) -> None:
     with suppress(FileExistsError):
         (os.replace if replacing else os.link)(draft.name, path)
     Path(draft.name).unlink(missing_ok=True)
+    sync_folder(path.parent)
+
+
+def sync_folder(path: Path) -> None:
+    """Makes a new file's name as durable as its content."""
     if os.name == "posix":
-        folder = os.open(path.parent, os.O_RDONLY)
+        folder = os.open(path, os.O_RDONLY)
         os.fsync(folder)
         os.close(folder)
 

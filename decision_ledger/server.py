@@ -25,6 +25,7 @@ from decision_ledger.wiring import Ledger, open_ledger
 
 def app_from_environment() -> FastAPI:
     """Runs in each worker process."""
+    log_to_stderr("auto")  # reading the configuration can warn
     config = Config.load()
     log_to_stderr(config.log.format)
     return create_app(partial(_serving, config))

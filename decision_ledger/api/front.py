@@ -45,13 +45,14 @@ class Front:
         if self._taken[pool] >= getattr(ledger.config.limits, pool) and path not in _ALWAYS:
             refusal = Refused("overloaded", "This server is full. Try again.")
             return await problem_reply(refusal)(scope, receive, sending)
-        places = 1
+        places, size = 1, 0
 
         async def receiving() -> Message:
             """A large body takes more places, as it arrives: a length that is only declared takes none."""
-            nonlocal places
+            nonlocal places, size
             message = await receive()
-            more = round(len(message.get("body", b"")) / _BYTES_PER_PLACE)
+            size += len(message.get("body", b""))
+            more = 1 + size // _BYTES_PER_PLACE - places
             places += more
             self._taken[pool] += more
             return message

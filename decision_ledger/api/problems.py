@@ -23,6 +23,7 @@ _STATUS = {
     "override_disabled": 403,
     "not_found": 404,
     "method_not_allowed": 405,
+    "request_timeout": 408,
     "bad_state": 409,
     "legal_hold": 409,
     "gone": 410,

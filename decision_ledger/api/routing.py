@@ -31,6 +31,7 @@ from decision_ledger.wiring import Ledger
 T = TypeVar("T")
 Handler = TypeVar("Handler", bound=Callable[..., Any])
 
+_SILENCE_SECONDS = 20
 _REVISION = re.compile(r'(?:W/)?"?([0-9]{1,9})"?')
 
 
@@ -70,6 +71,11 @@ class Call(Request):
         """Quicker than `headers`, which raises and catches an error for each one that is absent."""
         value = self._first_headers.get(name)
         return None if value is None else value.decode("latin-1")
+
+    def admit(self) -> None:
+        """Counts the request against its key's rate, and names that key to the request log."""
+        self.scope["key_id"] = self.caller.key.id
+        self.ledger.rates.admit(self.caller.key)
 
     async def json(self) -> Any:
         return self.parsed
@@ -150,8 +156,7 @@ class LedgerRoute(APIRoute):
             call.ledger = request.scope["state"]["ledger"]
             try:
                 call.caller = await call.ledger.identities.authenticate(_token(call))
-                call.scope["key_id"] = call.caller.key.id
-                call.ledger.rates.admit(call.caller.key)
+                call.admit()
                 check_role(call.caller.key.role, access.roles)
                 check_query(call, parameters)
                 if self.body_field:
@@ -230,7 +235,11 @@ async def read_body(call: Call, most: int) -> bytes:
     declared, chunks, size = call.header(b"content-length") or "", [], 0
     if not (declared.isdecimal() and int(declared) > most):
         while size <= most:
-            message = await call.receive()
+            try:
+                async with asyncio.timeout(_SILENCE_SECONDS):  # or stalled uploads would keep their places for good
+                    message = await call.receive()
+            except TimeoutError:
+                raise Refused("request_timeout", "The request body stopped arriving.") from None
             if message["type"] == "http.disconnect":
                 raise ClientDisconnect
             chunks.append(message.get("body", b""))

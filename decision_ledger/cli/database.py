@@ -134,3 +134,4 @@ def restore(file: Path) -> None:
         backups.restore(Config.load(), file, _counting(bar, "Restoring"))
     say(f"Restored {file}.")
     verify_database([], None, as_json=False, unsigned_is_sound=True)
+    complain("Repeat any key revocation, erasure, legal hold, pause or signing-key rotation made since the backup.")

@@ -32,7 +32,7 @@ def _claim(claims: Mapping[str, Any], name: str) -> Any:
 
 def _role_in(claims: Mapping[str, Any], options: OidcOptions) -> Role:
     held = _claim(claims, options.role_claim)
-    roles: Mapping[str, Role] = options.roles or {role: role for role in _BY_PRECEDENCE}
+    roles: Mapping[str, Role] = {role: role for role in _BY_PRECEDENCE} if options.roles is None else options.roles
     for name, role in roles.items():
         if name in (held if isinstance(held, list) else [held]):
             return role
@@ -65,7 +65,7 @@ class Identities:
                 await self._context.store.commit(commit)
             if key.revoked:
                 raise refused(f"belongs to someone whose access as {role} has been revoked")
-            return Caller(key, configuration, float(claims["exp"]) + LEEWAY_SECONDS)
+            return Caller(key, configuration, min(int(claims["exp"]), 2**53) + LEEWAY_SECONDS)
 
         return await until_it_wins(caller)
 

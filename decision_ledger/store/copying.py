@@ -35,7 +35,8 @@ def layouts_in(sqlite: Database) -> list[Layout]:
         for name in (row["name"] for row in session.all(tables)):
             columns = session.all("SELECT name, type, pk FROM pragma_table_info(?)", name)
             table = Table(name, {each["name"]: _TYPES[each["type"].lower()] for each in columns}, append_only=True)
-            found.append(Layout(table, _ORDER.get(name) or [each["name"] for each in columns if each["pk"]]))
+            if name != "sign_ins":  # one that has ended since must not come back
+                found.append(Layout(table, _ORDER.get(name) or [each["name"] for each in columns if each["pk"]]))
         return found
 
     return sqlite.read(read)
@@ -58,5 +59,7 @@ def copy(source: Database, target: Database, layouts: list[Layout], advance: Cal
                 writing.write(changes)
                 after = [rows[-1][column] for column in order]
                 advance(len(rows) if table.name == "events" else 0)
+            if target.dialect == "postgres":  # or the first queries would be planned for empty tables
+                writing.execute(f"ANALYZE {table.name}")
 
     source.read(lambda reading: target.write(lambda writing: fill(reading, writing)))

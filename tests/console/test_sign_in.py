@@ -1,5 +1,6 @@
 import pytest
 
+from decision_ledger.api.console.visit import COOKIE
 from tests.console.visiting import Visitor, text_of
 from tests.support.api import at_once
 from tests.support.service import running
@@ -64,3 +65,9 @@ def test_a_wrong_key_or_a_programs_key_is_told_why(service, api):
 def test_signing_in_never_leads_to_another_site(service, api):
     for wanted in ("https://x.test", "//x.test", "/%5Cx.test", "/%09/x.test"):
         assert Visitor(service.http).post(f"/sign-in?next={wanted}", key=api.key).headers["location"] == "/"
+
+
+def test_a_keys_rate_holds_in_the_console_too(service, api):
+    cookie = service.call(service.ledger.sign_ins.with_key, api.as_new("auditor", requests_per_second=0.001).key)
+    statuses = [service.http.get("/decisions", headers={"Cookie": f"{COOKIE}={cookie}"}).status_code for _ in range(2)]
+    assert statuses == [200, 429]

@@ -1,10 +1,13 @@
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
+from decision_ledger.api import routing
 from decision_ledger.client import Client, LedgerError
+from decision_ledger.domain.errors import Refused
 from decision_ledger.engine import rates
 from decision_ledger.options import Limits
 from tests.support.api import eventually
@@ -38,6 +41,12 @@ def test_a_full_server_turns_requests_away_and_recovers(limited, hosted):
         )
         eventually(lambda: api.request("GET", "/events").status_code == 200)
         assert len(api.all("/runs")) == 2
+
+
+async def test_a_body_that_stops_arriving_is_given_up(monkeypatch):
+    monkeypatch.setattr(routing, "_SILENCE_SECONDS", 0.01)
+    with pytest.raises(Refused, match="stopped arriving"):
+        await routing.read_body(routing.Call({"type": "http", "headers": []}, asyncio.Event().wait), 100)
 
 
 def test_accepted_runs_do_not_pile_up(limited, hosted):

@@ -76,7 +76,7 @@ def test_a_person_acts_under_their_own_name_until_revoked(service, api, provider
     Api(service.http, f"dlk_{key['id'][4:]}_{'A' * 43}").get("/escalations", 401)
     api.call("DELETE", f"/keys/{key['id']}", status=204)
     assert "revoked" in service.holder().get("/escalations", 401)["detail"]
-    service.holder(sub="user-2").get("/escalations")
+    service.holder(sub="user-2", exp=10**400).get("/escalations")
 
 
 def test_a_bad_token_is_refused_with_its_reason(service, api, provider):
@@ -116,6 +116,11 @@ def test_groups_map_to_roles_and_the_first_listed_wins(service, api):
     holder("Audit").get("/keys", 403)
     holder("Audit").get("/audit")
     holder("admin").get("/audit", 403)
+
+
+@pytest.mark.parametrize("service", [{"roles": {}}], indirect=True)
+def test_an_empty_table_of_roles_gives_none(service, api):
+    service.holder(role="admin").get("/runs", 403)
 
 
 def test_new_keys_are_fetched_and_an_outage_is_ridden_out(service, api, provider, monkeypatch):

@@ -29,11 +29,18 @@ def blocks(page, language):
     return found
 
 
+def shell(script, env, folder):
+    script = script.replace("decision-ledger", shlex.join(COMMAND))
+    done = subprocess.run(["sh", "-ec", script], env=env, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
 def test_the_examples_print_what_they_say(tmp_path):
     with Installation(tmp_path / "home", None, {"local": {"kind": "local", "timeout_seconds": 120}}) as ledger:
         server = ledger.serve()
         (file := tmp_path / "triage.yaml").write_text(blocks("README.md", "yaml")[0], encoding="utf-8")
-        ledger.command("publish", file)
+        assert "2 runs" in shell(blocks("README.md", "sh")[1], ledger.env, tmp_path)
         env = ledger.env | {"TYPESAFE_BASE_URL": server.url, "TYPESAFE_API_KEY": server.api.key}
         for page in ("README.md", "docs/client.md", "docs/events.md", "docs/recording.md", "docs/evidence.md"):
             for source in blocks(page, "python"):
@@ -45,19 +52,14 @@ def test_the_examples_print_what_they_say(tmp_path):
         commands = re.findall(
             r"decision-ledger ((?:export|decisions|checkpoint|verify) [^`\n]*)", text_of("docs/auditing.md")
         )
-        script = "".join(f"{shlex.join(COMMAND)} {command}\n" for command in commands)
-        done = subprocess.run(
-            ["sh", "-ec", script], env=env | {"VKEY": server.api.vkey}, cwd=tmp_path, capture_output=True, text=True
-        )
-        assert (done.returncode, "Verified" in done.stdout) == (0, True), done.stderr
+        script = "".join(f"decision-ledger {command}\n" for command in commands)
+        assert "Verified" in shell(script, env | {"VKEY": server.api.vkey}, tmp_path)
 
         (tmp_path / "new-home").mkdir()
         for key in ledger.home.glob("*.key"):
             shutil.copy(key, tmp_path / "new-home")
-        script = blocks("docs/operations.md", "sh")[0] + blocks("docs/calibration.md", "sh")[0]
-        script = script.replace("decision-ledger", shlex.join(COMMAND))
-        done = subprocess.run(["sh", "-ec", script], env=env, cwd=tmp_path, capture_output=True, text=True)
-        assert (done.returncode, "Verified" in done.stdout, "Basis:" in done.stdout) == (0, True, True), done.stderr
+        assert "Verified" in shell(blocks("docs/operations.md", "sh")[0], env, tmp_path)
+        assert "Basis:" in shell(blocks("docs/calibration.md", "sh")[0], env, tmp_path)
 
         file.write_text(blocks("docs/workflows.md", "yaml")[0], encoding="utf-8")
         assert "valid" in ledger.command("check", file).stdout

@@ -27,6 +27,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 _MOST_FIELDS = 100
+_SIGN_IN_BYTES = 64 * 1024
 
 
 class Pages:
@@ -65,10 +66,12 @@ class Pages:
 
 async def _turned_away(visit: Visit, needs: ApiRoute[...] | None) -> Response | None:
     is_form = visit.method == "POST"
-    if is_form:
-        visit.typed = await _form(visit)
+    if is_form:  # first, so that what was typed can be shown again if the sign-in has ended
+        # Percent-encoding can triple a text that the API would take.
+        visit.typed = await _form(visit, 3 * visit.ledger.context.limits.request_bytes if needs else _SIGN_IN_BYTES)
     if needs:
         if await visit.identify():
+            visit.admit()
             visit.require(needs)
         elif is_form:
             raise Refused("unauthorized", "Your sign-in has ended, so nothing was changed.")
@@ -80,9 +83,8 @@ async def _turned_away(visit: Visit, needs: ApiRoute[...] | None) -> Response | 
     return None
 
 
-async def _form(visit: Visit) -> dict[str, str]:
-    # Percent-encoding can triple a text that the API would take.
-    body = await read_body(visit, 3 * visit.ledger.context.limits.request_bytes)
+async def _form(visit: Visit, most_bytes: int) -> dict[str, str]:
+    body = await read_body(visit, most_bytes)
     try:
         fields = parse_qsl(body.decode(), keep_blank_values=True, errors="strict", max_num_fields=_MOST_FIELDS)
     except ValueError:
