@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import BeforeValidator, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from decision_ledger.domain.errors import invalid
@@ -26,7 +26,7 @@ def _allow_bare_number(given: Any) -> Any:
     return {"value": given} if isinstance(given, int | float) else given
 
 
-AnyThreshold = Annotated[DraftThreshold | None, BeforeValidator(_allow_bare_number)]
+AnyThreshold = Annotated[DraftThreshold | None, BeforeValidator(_allow_bare_number, DraftThreshold | float | None)]
 
 
 class DraftOutcome(Part):
@@ -103,18 +103,20 @@ def _read_node(given: Any) -> DecisionNode | TaskNode:
     return (DecisionNode if node_type == "decision" else TaskNode).model_validate(given)
 
 
+Node = Annotated[DecisionNode | TaskNode, BeforeValidator(_read_node)]
+
+
+def _empty_if_null(given: Any) -> Any:
+    """YAML reads `edges:` with nothing under it as null."""
+    return [] if given is None else given
+
+
 class Document(Part):
     title: Text | None = None
     description: Text | None = None
     start: Text | None = None
-    nodes: list[Annotated[DecisionNode | TaskNode, BeforeValidator(_read_node)]] = []
-    edges: list[Edge] = []
-
-    @field_validator("nodes", "edges", mode="before")
-    @classmethod
-    def _empty_if_null(cls, given: Any) -> Any:
-        """YAML reads `edges:` with nothing under it as null."""
-        return [] if given is None else given
+    nodes: Annotated[list[Node], BeforeValidator(_empty_if_null, list[Node] | None)] = []
+    edges: Annotated[list[Edge], BeforeValidator(_empty_if_null, list[Edge] | None)] = []
 
     @classmethod
     def within(cls, most_nodes: int, given: object) -> Self:

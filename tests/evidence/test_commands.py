@@ -59,7 +59,8 @@ def test_a_server_signs_by_itself_and_verify_catches_the_databases_owner(install
     server.api.publish(one_decision())
     server.api.start_many(["x"] * 3)
     eventually(lambda: sql(installation, "SELECT size FROM checkpoints") == [(16,)])
-    assert installation.json_lines("verify", "--database") == [{"tenant": "default", "entries": 16, "signed": 16}]
+    sound = {"tenant": "default", "entries": 16, "signed": 16, "root": server.api.checkpoint().splitlines()[2]}
+    assert installation.json_lines("verify", "--database") == [sound]
     key = server.api.vkey
     server.kill()
 
@@ -177,12 +178,12 @@ def test_each_kind_of_tampering_with_the_database_is_named(service, api, damage,
     key = VerifierKey.parse(api.vkey)
     kept = Checkpoint.open(api.checkpoint(), [key])
     api.start_many(["x"] * 70)
-    api.checkpoint()
+    root = Checkpoint.open(api.checkpoint(), [key]).root
 
     def check():
         return integrity.check_tenant(service.database, service.trust(), "acme", kept)
 
-    assert check() == integrity.Sound("acme", 284, 284)
+    assert check() == integrity.Sound("acme", 284, 284, root)
     service.lift_guards()
     damage(service) if callable(damage) else [service.execute(each) for each in damage]
     with pytest.raises(DamagedLog, match=message):

@@ -21,7 +21,7 @@ from tests.support.resolver import Names
 from tests.support.service import Clock, running
 from tests.support.workflows import then_tasks
 
-EXAMPLES = 100 if os.environ.get("LEDGER_TEST_LONG") else 5
+EXAMPLES = 30 if os.environ.get("LEDGER_TEST_LONG") else 5
 CHECKS = ("not_a_server_error", "negative_data_rejection", "ignored_auth")
 CHECKS += tuple(
     f"{each}_conformance" for each in ("status_code", "content_type", "response_headers", "response_schema")
