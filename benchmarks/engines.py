@@ -1,6 +1,6 @@
 """One durable decision for each run, on this service, on DBOS and on LangGraph.
 
-    python benchmarks/engines.py [--rounds 5] [--seconds 5] [--tune]
+    python benchmarks/engines.py [--rounds 5] [--seconds 2] [--tune]
 
 Each is one server process behind FastAPI, with a database of its own on the same PostgreSQL, and all ask the same model
 on loopback. Every round measures every engine in turn. Figures are medians, and ratios are taken within a round.
@@ -81,7 +81,7 @@ def report(results, peers):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=5)
+    parser.add_argument("--seconds", type=float, default=2)
     parser.add_argument("--tune", action="store_true")
     options, results = parser.parse_args(), defaultdict(lambda: defaultdict(list))
     check_durability()

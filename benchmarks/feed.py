@@ -1,6 +1,6 @@
 """Time from commit to subscriber, and catch-up speed.
 
-    python benchmarks/feed.py [--streams 200] [--rate 100] [--seconds 20] [--entries 200000]
+    python benchmarks/feed.py [--streams 200] [--rate 100] [--seconds 15] [--entries 50000]
 
 Latency runs from an entry's `time`, which is taken before its commit, until a stream has received the whole entry.
 Every entry counts once for each stream. The same writes are first timed with no stream open, to show what streams cost.
@@ -124,7 +124,7 @@ async def measure(client, key, options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    for name, default in {"streams": 200, "rate": 100, "seconds": 20, "entries": 200_000}.items():
+    for name, default in {"streams": 200, "rate": 100, "seconds": 15, "entries": 50_000}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options, results = parser.parse_args(), []
     for database in ("postgres", "sqlite"):

@@ -158,7 +158,8 @@ class Feed:
                 for tail in self._tails.values():
                     tail.wake()
             # The readers run in this gap. Pausing as long again leaves writers half the loop, however many there are.
-            await asyncio.sleep(0)
+            if waking := [tail.waking for tail in self._tails.values() if tail.waking]:
+                await asyncio.wait(waking)
             await asyncio.sleep(min(time.monotonic() - woken, _LONGEST_PAUSE))
 
     async def _listen(self) -> None:

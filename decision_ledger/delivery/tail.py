@@ -1,6 +1,7 @@
 """The end of one tenant's log, shared by all who read it in this process."""
 
 import asyncio
+from collections import deque
 from contextlib import AbstractAsyncContextManager, nullcontext
 
 from decision_ledger.delivery.selection import Item
@@ -11,6 +12,7 @@ from decision_ledger.store.tree import entries_between
 STRETCH = 1000
 _STRETCH_BYTES = 2**20
 _STRETCHES_KEPT = 8
+_WOKEN_AT_ONCE = 25
 _USUAL_ENTRY_BYTES = 4096
 _WITHIN = "FROM events WHERE tenant = ? AND sequence > ? AND sequence <= ?"
 _IF_USUAL = f"""
@@ -30,7 +32,9 @@ class Tail:
         self.readers = 0
         self.ended = False
         self._store, self._catching_up = store, catching_up
-        self._waiting: set[asyncio.Future[None]] = set()
+        self.waking: asyncio.Task[None] | None = None
+        self._waiting: dict[asyncio.Future[None], None] = {}
+        self._due: deque[asyncio.Future[None]] = deque()
         self._stretches: dict[int, asyncio.Task[list[Item]]] = {}
 
     async def advance(self, head: Row) -> None:
@@ -48,16 +52,24 @@ class Tail:
         self.wake()
 
     def wake(self) -> None:
-        for waiting in self._waiting:
-            if not waiting.done():
-                waiting.set_result(None)
+        if self._waiting and (self.waking is None or self.waking.done()):
+            self.waking = asyncio.create_task(self._wake_in_turn())
+        self._due += self._waiting
+
+    async def _wake_in_turn(self) -> None:
+        """A few in each turn of the event loop. A write takes several turns, and would wait for all in every one."""
+        while self._due:
+            for _ in range(min(len(self._due), _WOKEN_AT_ONCE)):
+                if not (waiting := self._due.popleft()).done():
+                    waiting.set_result(None)
+            await asyncio.sleep(0)
 
     async def moved(self, seconds: float | None) -> None:
-        self._waiting.add(waiting := asyncio.get_running_loop().create_future())
+        self._waiting[waiting := asyncio.get_running_loop().create_future()] = None
         try:
             await (waiting if seconds is None else asyncio.wait([waiting], timeout=seconds))
         finally:
-            self._waiting.remove(waiting)
+            del self._waiting[waiting]
 
     async def stretch(self, after: int, most: int) -> list[Item]:
         """At least one entry, and none past the head. Readers at the same position share one query."""
