@@ -1,3 +1,5 @@
+from zlib import crc32
+
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
@@ -5,9 +7,25 @@ pytest.register_assert_rewrite("tests.support")
 from decision_ledger.config import Config  # noqa: E402
 from decision_ledger.options import WebhookOptions  # noqa: E402
 from tests.support import postgres  # noqa: E402
+from tests.support.length import LONG  # noqa: E402
 from tests.support.processes import Installation  # noqa: E402
 from tests.support.provider import Provider  # noqa: E402
 from tests.support.service import Clock, running  # noqa: E402
+
+
+def pytest_collection_modifyitems(config, items):
+    """In the short form, a slow test, or one that starts processes, takes only one of the two databases."""
+
+    def is_left_out(item):
+        parameters = getattr(getattr(item, "callspec", None), "params", {})
+        is_slow = "installation" in item.fixturenames or item.get_closest_marker("slow")
+        if LONG or not is_slow or list(parameters) != ["database_url"] or item.get_closest_marker("parametrize"):
+            return False
+        # By its name, so that each database keeps about half.
+        return parameters["database_url"] == ("sqlite", "postgres")[crc32(item.originalname.encode()) % 2]
+
+    config.hook.pytest_deselected(items=[item for item in items if is_left_out(item)])
+    items[:] = [item for item in items if not is_left_out(item)]
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ import pytest
 
 from decision_ledger.client import Client
 from tests.support.api import eventually
+from tests.support.length import LONG
 from tests.support.loopback import free_port
 from tests.support.postgres import OwnServer
 from tests.support.processes import Installation
@@ -17,7 +18,7 @@ from tests.support.receiver import HANG
 from tests.support.streams import events_in, stream
 from tests.support.workflows import one_decision
 
-DECISIONS, WRITERS, BATCH = 10_000, 4, 25
+DECISIONS, WRITERS, BATCH = 10_000 if LONG else 1_500, 4, 25
 WORKFLOW = one_decision(adapter="keywords", allowUncalibrated=True)
 
 
@@ -34,7 +35,7 @@ def ledger(tmp_path, database, broker):
         yield installed
 
 
-def test_ten_thousand_decisions_reach_every_channel_in_order(ledger, database, broker, receiver):
+def test_every_decision_reaches_every_channel_in_order(ledger, database, broker, receiver):
     port, stop, written = free_port(), threading.Event(), []
     polled, streamed = [], []
     server = ledger.serve(port=port)
@@ -67,7 +68,7 @@ def test_ten_thousand_decisions_reach_every_channel_in_order(ledger, database, b
     with client, ThreadPoolExecutor(WRITERS + 2) as pool:
         try:
             followers, writers = [pool.submit(poll), pool.submit(listen)], [pool.submit(write) for _ in range(WRITERS)]
-            for tenth in range(1, 8):
+            for tenth in range(1, 8) if LONG else (1, 4, 7):
                 eventually(lambda tenth=tenth: len(written) >= DECISIONS * tenth / 10, 200)
                 if tenth % 2:
                     assert database.cut_connections()

@@ -1,7 +1,6 @@
 """Two replicas under load, while processes, the database and the disk fail. LEDGER_TEST_LONG=1 runs the long form."""
 
 import itertools
-import os
 import random
 import resource
 import subprocess
@@ -16,6 +15,7 @@ import pytest
 
 from decision_ledger.client import Client, LedgerError
 from tests.support.api import Api, eventually
+from tests.support.length import LONG
 from tests.support.loopback import free_port
 from tests.support.postgres import OwnServer
 from tests.support.processes import Installation
@@ -23,7 +23,6 @@ from tests.support.provider import says
 from tests.support.receiver import Receiver
 from tests.support.workflows import decision, edge, one_decision, task
 
-LONG = bool(os.environ.get("LEDGER_TEST_LONG"))
 FAULTS = ["kill"] * 20 + ["restart"] * 3 + ["cut"] * 5 if LONG else ["kill", "kill", "restart", "cut"]
 CAP = 400 if LONG else 60
 # A hold, a second decision, an escalation that times out, and a task: every kind of waiting.

@@ -10,18 +10,20 @@ from dataclasses import replace
 from pathlib import Path
 
 import httpx2
+import pytest
 import uvicorn
 
 from decision_ledger.api.app import create_app
 from decision_ledger.options import WebhookOptions
 from decision_ledger.wiring import open_ledger
 from tests.support.api import Api, eventually
+from tests.support.length import LONG
 from tests.support.provider import says
 from tests.support.resolver import Names
 from tests.support.service import Clock, running
 from tests.support.workflows import then_tasks
 
-EXAMPLES = 30 if os.environ.get("LEDGER_TEST_LONG") else 5
+EXAMPLES = 30 if LONG else 5
 CHECKS = ("not_a_server_error", "negative_data_rejection", "ignored_auth")
 CHECKS += tuple(
     f"{each}_conformance" for each in ("status_code", "content_type", "response_headers", "response_schema")
@@ -44,6 +46,7 @@ def serving(config):
             thread.join()
 
 
+@pytest.mark.slow
 def test_no_request_gets_a_5xx_or_a_reply_that_the_document_does_not_describe(config, tmp_path):
     with running(config, Clock()) as service:
         api = service.admin()
