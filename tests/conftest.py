@@ -14,12 +14,14 @@ from tests.support.service import Clock, running  # noqa: E402
 
 
 def pytest_collection_modifyitems(config, items):
-    """In the short form, a slow test, or one that starts processes, takes only one of the two databases."""
+    """In the short form, slow tests, those that start processes and some folders take one of the two databases."""
 
     def is_left_out(item):
         parameters = getattr(getattr(item, "callspec", None), "params", {})
         is_slow = "installation" in item.fixturenames or item.get_closest_marker("slow")
-        if LONG or not is_slow or list(parameters) != ["database_url"] or item.get_closest_marker("parametrize"):
+        is_slow = is_slow or item.path.parent.name in ("console", "delivery", "evidence", "operations")
+        is_pinned = any("database_url" in mark.args[0] for mark in item.iter_markers("parametrize"))
+        if LONG or not is_slow or is_pinned or "database_url" not in parameters:
             return False
         # By its name, so that each database keeps about half.
         return parameters["database_url"] == ("sqlite", "postgres")[crc32(item.originalname.encode()) % 2]

@@ -27,11 +27,11 @@ class _Spread:
 
     def __init__(self) -> None:
         self._counts: Counter[float] = Counter()
-        self._sum = 0.0
+        self._thousandths = 0  # whole, so that the order of adding cannot move the mean
 
     def add(self, value: float, count: int, total: float) -> None:
         self._counts[float(f"{value:.3g}")] += count
-        self._sum += total
+        self._thousandths += round(total * 1000)
 
     def _quantile(self, share: float) -> float | None:
         left = self._counts.total() * share
@@ -41,7 +41,7 @@ class _Spread:
         return None
 
     def view(self) -> View:
-        mean = round(self._sum / self._counts.total(), 3) if self._counts else None
+        mean = round(self._thousandths / self._counts.total()) / 1000 if self._counts else None
         return {"mean": mean, "median": self._quantile(0.5), "p95": self._quantile(0.95)}
 
 
