@@ -1,5 +1,6 @@
 """Prometheus metrics. No label names a tenant, a workflow or anything that a caller wrote."""
 
+import collections
 import os
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -55,14 +56,15 @@ class Metrics:
     def count_request(self, method: str, route: str, status: int, seconds: float) -> None:
         self._requests(method, route, status).observe(seconds)
 
-    def count_entries(self, receipt: Receipt) -> None:
-        self._entries.inc(len(receipt.entries))
-        for entry in receipt.entries:
-            if type(made := entry.event) is DecisionMade:
-                self._decisions(made.action).inc()
-                for attempt in made.attempts:
-                    if attempt.latency_ms is not None:  # so the adapter is one that the operator configured
-                        self._asks(attempt.adapter, attempt.cause or "answered").observe(attempt.latency_ms / 1000)
+    def count_entries(self, receipts: list[Receipt]) -> None:
+        events = [entry.event for receipt in receipts for entry in receipt.entries]
+        made = [event for event in events if type(event) is DecisionMade]
+        self._entries.inc(len(events))
+        for action, count in collections.Counter([each.action for each in made]).items():
+            self._decisions(action).inc(count)
+        for attempt in [attempt for each in made for attempt in each.attempts]:
+            if attempt.latency_ms is not None:  # so the adapter is one that the operator configured
+                self._asks(attempt.adapter, attempt.cause or "answered").observe(attempt.latency_ms / 1000)
 
     def text(self, standing: Iterable[Metric]) -> bytes:
         """Blocks. `standing` are figures that were read just now."""

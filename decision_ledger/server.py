@@ -16,6 +16,7 @@ from fastapi import FastAPI
 from uvicorn.supervisors import Multiprocess
 
 from decision_ledger.api.app import create_app
+from decision_ledger.api.corking import CorkedHttp
 from decision_ledger.config import BadConfig, Config
 from decision_ledger.failure import Failure
 from decision_ledger.logs import log_to_stderr
@@ -80,7 +81,9 @@ def serve(listener: socket.socket, workers: int = 1) -> None:
         factory=True,
         workers=workers,
         lifespan="on",
+        http=CorkedHttp,
         ws="none",
+        proxy_headers=False,  # the application does this, where it matters
         log_config=None,
         access_log=False,  # a query string can hold a subject
         server_header=False,

@@ -38,13 +38,13 @@ from decision_ledger.engine.tasks import Tasks
 from decision_ledger.engine.timers import Timers
 from decision_ledger.metrics import Metrics
 from decision_ledger.models.registry import Registry
-from decision_ledger.projections import AllProjections
+from decision_ledger.projections import project
 from decision_ledger.projections.rebuild import reproject
 from decision_ledger.store import migrations, signing_keys
 from decision_ledger.store.application import LedgerApplication
 from decision_ledger.store.database import Database
 from decision_ledger.store.keyring import Keyring
-from decision_ledger.store.postgres import PostgresDatabase
+from decision_ledger.store.postgres.database import PostgresDatabase
 from decision_ledger.store.private import PrivateStore
 from decision_ledger.store.sqlite import SQLiteDatabase
 from decision_ledger.store.store import Store
@@ -124,7 +124,7 @@ async def open_ledger(
         migrations.migrate(database, reproject)
         keyring = Keyring(config.secret(may_create=not migrations.has_identity(database)))
         ledger_id = migrations.identity(database, keyring)
-        recorder = database.recorder(ledger_id, AllProjections())
+        recorder = database.recorder(project)
         store = Store(database, LedgerApplication(recorder))
 
         context = Context(store, PrivateStore(keyring), keyring, clock, config.limits, config.engine)

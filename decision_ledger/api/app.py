@@ -1,12 +1,16 @@
 """The FastAPI application."""
 
+import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import cached_property
 from importlib.metadata import version
-from typing import Any
+from typing import Any, cast
 
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Receive, Scope, Send
+from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from decision_ledger.api import (
     audit,
@@ -68,7 +72,6 @@ def create_app(open_ledger: Callable[[], AbstractAsyncContextManager[Ledger]]) -
         # FastAPI's own telemetry would record request bodies and exception messages, which hold private text.
         telemetry={"tracing": False, "metrics": False, "logs": False, "operation_spans": False},
     )
-    app.add_middleware(Front)
     for each in (*_RESOURCES, health):
         app.router.routes += each.routes.routes
     console.mount(app)
@@ -80,6 +83,14 @@ async def _problem(_: Request, error: Exception) -> Response:
 
 
 class _Api(FastAPI):
+    @cached_property
+    def _front(self) -> Front:
+        trusted = os.environ.get("FORWARDED_ALLOW_IPS", "127.0.0.1")
+        return Front(cast(ASGIApp, ProxyHeadersMiddleware(cast(Any, super().__call__), trusted)), self.routes)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._front(scope, receive, send)
+
     def openapi(self) -> dict[str, Any]:
         """Adds what `LedgerRoute` enforces out of FastAPI's sight."""
         document = super().openapi()

@@ -3,10 +3,13 @@
 import logging
 import re
 import time
+from collections.abc import Iterable
 
+from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from decision_ledger.api.problems import problem_reply
+from decision_ledger.api.routing import LedgerRoute
 from decision_ledger.domain.errors import Refused
 from decision_ledger.logs import request_id
 from decision_ledger.store.entropy import random_bytes
@@ -21,8 +24,14 @@ _BYTES_PER_PLACE = 64 * 1024
 
 
 class Front:
-    def __init__(self, app: ASGIApp) -> None:
+    def __init__(self, app: ASGIApp, routes: Iterable[BaseRoute]) -> None:
         self._app = app
+        self._direct = {
+            (method, route.path): route
+            for route in routes
+            if isinstance(route, LedgerRoute) and route.is_direct
+            for method in route.methods or ()
+        }
         # Apart, so that requests which mostly wait cannot crowd out those that work.
         self._taken = {"requests_at_once": 0, "listeners_at_once": 0}
 
@@ -59,7 +68,10 @@ class Front:
 
         self._taken[pool] += 1
         try:
-            return await self._app(scope, receiving, sending)
+            if (route := self._direct.get((scope["method"], path))) is None:
+                return await self._app(scope, receiving, sending)
+            scope["route"] = route
+            return await (await route.respond(scope, receiving))(scope, receiving, sending)
         finally:
             self._taken[pool] -= places
 

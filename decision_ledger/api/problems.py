@@ -41,12 +41,23 @@ _STATUS = {
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
+class _Json(Response):
+    def __init__(self, body: bytes, status: int, headers: dict[str, str], media_type: str) -> None:
+        self.body, self.status_code, self.media_type, self.background = body, status, media_type, None
+        self.raw_headers = [
+            (b"cache-control", b"no-store"),
+            (b"content-length", b"%d" % len(body)),
+            (b"content-type", media_type.encode()),
+        ]
+        for name, value in headers.items():
+            self.raw_headers.append((name.lower().encode(), value.encode("latin-1")))
+
+
 def reply(
     content: Any, status: int = 200, headers: dict[str, str] | None = None, media_type: str = "application/json"
 ) -> Response:
     """Skips FastAPI's encoder and response validation, which cost more than the rest of a request."""
-    body = orjson.dumps(content, default=BaseModel.model_dump)
-    return Response(body, status, {"Cache-Control": "no-store", **(headers or {})}, media_type)
+    return _Json(orjson.dumps(content, default=BaseModel.model_dump), status, headers or {}, media_type)
 
 
 def _refusal(error: Exception) -> Refused:

@@ -4,7 +4,6 @@ import asyncio
 import re
 from collections.abc import Callable, Collection, Coroutine
 from dataclasses import dataclass
-from functools import cached_property
 from inspect import signature
 from typing import Any, TypeVar
 
@@ -12,6 +11,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope
 
 from decision_ledger.api.problems import problem_reply
 from decision_ledger.documents import decoded, from_json, from_yaml
@@ -55,17 +55,17 @@ def allow(*roles: Role, batch: bool = False, yaml: bool = False) -> Callable[[Ha
 class Call(Request):
     """A request whose caller is known and whose body has been read."""
 
-    ledger: Ledger
     caller: Caller
     parsed: Any = None
+
+    def __init__(self, scope: Scope, receive: Receive) -> None:
+        super().__init__(scope, receive)
+        self.ledger: Ledger = scope["state"]["ledger"]
+        self._first_headers: dict[bytes, bytes] = dict(reversed(scope["headers"]))
 
     @property
     def tenant(self) -> str:
         return self.caller.tenant
-
-    @cached_property
-    def _first_headers(self) -> dict[bytes, bytes]:
-        return dict(reversed(self.scope["headers"]))
 
     def header(self, name: bytes) -> str | None:
         """Quicker than `headers`, which raises and catches an error for each one that is absent."""
@@ -146,35 +146,41 @@ class LedgerRoute(APIRoute):
         return await read_body(call, most)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        direct = self._direct_handler()
-        handle = direct or super().get_route_handler()
-        access: Access = getattr(self.endpoint, "access", Access())
-        parameters = self._query_parameters()
+        self._direct = self._direct_handler()
+        self._handle = self._direct or super().get_route_handler()
+        self._access: Access = getattr(self.endpoint, "access", Access())
+        self._parameters = self._query_parameters()
+        return self._respond_to
 
-        async def guarded(request: Request) -> Response:
-            call = Call(request.scope, request.receive)
-            call.ledger = request.scope["state"]["ledger"]
-            try:
-                call.caller = await call.ledger.identities.authenticate(_token(call))
-                call.admit()
-                check_role(call.caller.key.role, access.roles)
-                check_query(call, parameters)
-                if self.body_field:
-                    limits = call.ledger.context.limits
-                    most = limits.batch_bytes if access.batch else limits.request_bytes
-                    await _take_body(call, await self.body_of(call, most), access)
-                    if not direct:
-                        _hide_content_type(call)
-                return await handle(call)
-            except ClientDisconnect:
-                return Response(status_code=400)
-            except Exception as error:
-                return self.render_error(error)
+    async def _respond_to(self, request: Request) -> Response:
+        return await self.respond(request.scope, request.receive)
 
-        return guarded
+    @property
+    def is_direct(self) -> bool:
+        """Whether it needs nothing of FastAPI's router and middleware, which would cost a tenth of a run."""
+        return self._direct is not None and not self.param_convertors
+
+    async def respond(self, scope: Scope, receive: Receive) -> Response:
+        call, access = Call(scope, receive), self._access
+        try:
+            call.caller = await call.ledger.identities.authenticate(_token(call))
+            call.admit()
+            check_role(call.caller.key.role, access.roles)
+            check_query(call, self._parameters)
+            if self.body_field:
+                limits = call.ledger.context.limits
+                most = limits.batch_bytes if access.batch else limits.request_bytes
+                await _take_body(call, await self.body_of(call, most), access)
+                if not self._direct:
+                    _hide_content_type(call)
+            return await self._handle(call)
+        except ClientDisconnect:
+            return Response(status_code=400)
+        except Exception as error:
+            return self.render_error(error)
 
     def _direct_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]] | None:
-        """For a route that takes only a body. FastAPI's general search for arguments would cost a tenth of a run."""
+        """For a route that takes only a body. FastAPI's general search for arguments would cost another tenth."""
         wanted = signature(self.endpoint).parameters
         shape = wanted["body"].annotation if list(wanted) == ["call", "body"] else None
         if not (isinstance(shape, type) and issubclass(shape, Shape)):

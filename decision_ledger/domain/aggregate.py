@@ -36,6 +36,16 @@ class Aggregate(BaseAggregate[str]):
             aggregate = event.mutate(aggregate or cls.blank(event.originator_id, event.tenant))
         return aggregate
 
+    def _next(self, kind: type[ev.Event], time: datetime, actor: Actor | None, fields: dict[str, Any]) -> ev.Event:
+        """Makes and takes in its next event. That needs none of the checks of `mutate`, which cost as much again."""
+        version = self._version + 1
+        fields["originator_id"], fields["originator_version"], fields["tenant"] = self._id, version, self.tenant
+        fields["timestamp"], fields["actor"] = time, actor
+        event = kind.of(fields)
+        self.apply(event)
+        self._version, self._modified_on = version, time
+        return event
+
     def apply(self, event: ev.Event) -> None:
         """Takes in a fact. It checks nothing: history cannot be refused."""
 
@@ -53,16 +63,7 @@ class Act:
     events: list[ev.Event] = field(default_factory=list)
 
     def record(self, aggregate: Aggregate, event: type[ev.Event], **fields: Any) -> None:
-        happened = event(
-            originator_id=aggregate.id,
-            originator_version=aggregate.version + 1,
-            tenant=aggregate.tenant,
-            timestamp=self.time,
-            actor=self.actor,
-            **fields,
-        )
-        happened.mutate(aggregate)
-        self.events.append(happened)
+        self.events.append(aggregate._next(event, self.time, self.actor, fields))
 
     def after(self, seconds: float) -> datetime:
         return self.time + timedelta(seconds=seconds)

@@ -5,7 +5,7 @@ same version only one commits, and the other is decided again against what the f
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 from decision_ledger.domain import events as ev
@@ -216,7 +216,7 @@ class Case:
 
     def _abandon(self, act: Act, why: ClosedBy, status: str) -> None:
         if ruling := self.run.ruling:
-            self._decision.finalize(act, replace(ruling, outcome=None, edge=None), why)
+            self._decision.finalize(act, ruling._replace(outcome=None, edge=None), why)
         self._record(act, ev.RunEnded, status=status, reason=why)
 
     def _route(self, act: Act, ruling: Ruling | None, **position: Any) -> None:

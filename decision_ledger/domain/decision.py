@@ -1,9 +1,9 @@
 """A decision: what the model said, which outcome stood, and what people said of it afterwards."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, Self
+from operator import itemgetter
+from typing import Any, NamedTuple, Self
 
 from decision_ledger.domain import events as ev
 from decision_ledger.domain import ids
@@ -17,11 +17,12 @@ from decision_ledger.domain.words import ClosedBy, DecidedBy
 
 SPOT_CHECK_LIFE = timedelta(days=30)
 
+_SUMMARY = ("adapter", "model", "calibrated", "pick", "value", "confidence", "threshold", "cause")
+_summarised = itemgetter(*_SUMMARY)
 _WHY_FINAL = {"step_started": "a later step has started", "recorded": "it was asked outside any run"}
 
 
-@dataclass(frozen=True, slots=True)
-class Deliberation:
+class Deliberation(NamedTuple):
     """All that came of asking about one step."""
 
     attempts: Sequence[Attempt]
@@ -34,8 +35,11 @@ class Deliberation:
 
 def _summary(attempt: Attempt) -> dict[str, Any]:
     """The fields of the attempt that speaks for a decision."""
-    fields = ("adapter", "model", "calibrated", "pick", "value", "confidence", "threshold", "cause")
-    return {name: getattr(attempt, name) for name in fields}
+    return dict(zip(_SUMMARY, _summarised(vars(attempt)), strict=True))
+
+
+def _unasked(step: DecisionStep, verdict: Verdict) -> Attempt:
+    return Attempt(adapter=step.primary.adapter, threshold=step.primary.threshold, cause=verdict.cause)
 
 
 class Decision(Aggregate):
@@ -49,8 +53,8 @@ class Decision(Aggregate):
     def make(cls, act: Act, run: Run, step: DecisionStep, deliberation: Deliberation) -> Self:
         decision = cls.blank(ids.sibling("decision", run.id, run.step_number), run.tenant)
         attempts, verdict = deliberation.attempts, deliberation.verdict
-        unasked = Attempt(adapter=step.primary.adapter, threshold=step.primary.threshold, cause=verdict.cause)
-        leading = ([attempt for attempt in attempts if attempt.cause is None] or attempts or [unasked])[-1]
+        answered = [attempt for attempt in attempts if attempt.cause is None]
+        leading = (answered or attempts or [_unasked(step, verdict)])[-1]
         is_automatic = verdict.action == "proceed" and not run.started.draft
         act.record(
             decision,

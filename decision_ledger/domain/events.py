@@ -10,13 +10,15 @@ from eventsourcing.domain import CanMutateAggregate
 from eventsourcing.utils import register_topic
 
 from decision_ledger.domain import words
-from decision_ledger.domain.values import Actor, Attempt, Policy, Threshold, Value
+from decision_ledger.domain.values import Actor, Attempt, Policy, Threshold, Time, Value
 
 EVENT_TYPES: dict[str, type["Event"]] = {}
 
 
 class Event(Value, CanMutateAggregate[str]):
     TOPIC: ClassVar[str]
+    KIND: ClassVar[str]
+    """The middle word of its topic."""
 
     originator_id: str
     originator_version: int
@@ -29,7 +31,7 @@ class Event(Value, CanMutateAggregate[str]):
         # An explicit topic, because the library's default is the import path, which a refactoring would change.
         super().__init_subclass__()
         if topic:
-            cls.TOPIC = f"ledger.{topic}"
+            cls.TOPIC, cls.KIND = f"ledger.{topic}", topic.partition(".")[0]
             EVENT_TYPES[cls.TOPIC] = cls
             register_topic(cls.TOPIC, cls)
 
@@ -75,10 +77,10 @@ class RunStarted(RunEvent, topic="run.started"):
 
     workflow_version: int | None
     node: str
-    started_at: datetime
+    started_at: Time
     """The entry's own time can be later, since it is committed after the first ask."""
     input_hash: str
-    lease_expires_at: datetime | None = None
+    lease_expires_at: Time | None = None
     document: dict[str, Any] | None = None
     idempotency_hash: str | None = None
     request_hash: str | None = None
@@ -90,7 +92,7 @@ class RunRouted(RunEvent, topic="run.routed"):
     node: str
     state: Literal["ready", "held", "escalated"]
     queue: str | None = None
-    wake_at: datetime | None = None
+    wake_at: Time | None = None
     decision_id: str | None = None
     decision_node: str | None = None
     outcome: str | None = None
@@ -102,7 +104,7 @@ class RunRouted(RunEvent, topic="run.routed"):
 class StepStarted(RunEvent, topic="step.started"):
     node: str
     step_type: words.StepType
-    lease_expires_at: datetime
+    lease_expires_at: Time
     task_id: str | None = None
 
 
@@ -111,7 +113,7 @@ class StepResumed(RunEvent, topic="step.resumed"):
 
     node: str
     attempt: int
-    lease_expires_at: datetime
+    lease_expires_at: Time
 
 
 class StepFailed(RunEvent, topic="step.failed"):
@@ -194,7 +196,7 @@ class ModelChanged(Event, topic="model.changed"):
 
 class EscalationOpened(AboutEscalation, topic="escalation.opened"):
     suggested: str
-    due_at: datetime | None = None
+    due_at: Time | None = None
 
 
 class EscalationClosed(AboutEscalation):

@@ -1,15 +1,14 @@
 """The gate. A model only scores; this decides what passes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from decision_ledger.domain.graph import Ask, DecisionStep
 from decision_ledger.domain.values import Attempt
 from decision_ledger.domain.words import BELOW_THRESHOLD_EDGE, UNKNOWN_EDGE, Action, Cause, DecidedBy, Doubt
 
 
-@dataclass(frozen=True, slots=True)
-class Verdict:
+class Verdict(NamedTuple):
     action: Action
     decided_by: DecidedBy | None = None
     outcome: str | None = None

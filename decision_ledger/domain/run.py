@@ -1,16 +1,14 @@
 """A run: where it stands, and which decision can still be overridden."""
 
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from decision_ledger.domain import events as ev
 from decision_ledger.domain.aggregate import Aggregate
 from decision_ledger.domain.words import DecidedBy, StepState
 
 
-@dataclass(frozen=True, slots=True)
-class Ruling:
+class Ruling(NamedTuple):
     """What stands for a decision whose window is open. Each approval, expiry or override is a new revision."""
 
     decision_id: str
@@ -38,7 +36,8 @@ class Run(Aggregate):
 
     @property
     def about(self) -> dict[str, Any]:
-        return {"run_id": self.id, "workflow": self.started.workflow, "draft": self.started.draft}
+        started = self.started
+        return {"run_id": started.run_id, "workflow": started.workflow, "draft": started.draft}
 
     def apply(self, event: ev.Event) -> None:
         match event:
@@ -46,6 +45,8 @@ class Run(Aggregate):
                 self.started, self.node = event, event.node
                 if event.lease_expires_at:
                     self._start_step(event.lease_expires_at)
+            case ev.RunEnded():
+                self.ended, self.state, self.wake_at, self.ruling = event, None, None, None
             case ev.RunRouted():
                 self.node, self.state, self.wake_at, self.attempt = event.node, event.state, event.wake_at, 0
                 if event.decision_id and event.decision_node and event.revision:
@@ -64,8 +65,6 @@ class Run(Aggregate):
                 self.outcomes[event.node] = None
                 if event.output_hash:
                     self.outputs[event.node] = event.task_id
-            case ev.RunEnded():
-                self.ended, self.state, self.wake_at, self.ruling = event, None, None, None
 
     def _start_step(self, lease_expires_at: datetime) -> None:
         self.state, self.wake_at, self.attempt, self.ruling = "running", lease_expires_at, 1, None

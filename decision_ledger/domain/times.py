@@ -1,6 +1,7 @@
 """One form for a time in an entry, and one for a time in a column. Neither depends on a time zone."""
 
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 import orjson
 
@@ -14,9 +15,15 @@ def rfc3339(time: datetime) -> str:
     return text[1:-7] + ("Z" if time.microsecond else ".000000Z")
 
 
+@lru_cache(maxsize=1024)  # a command's entries share a time
 def to_micros(time: datetime) -> int:
     return (time - EPOCH) // _MICROSECOND
 
 
 def from_micros(micros: int) -> datetime:
     return EPOCH + micros * _MICROSECOND
+
+
+@lru_cache(maxsize=1024)
+def time_of(micros: int | None) -> str | None:
+    return None if micros is None else rfc3339(from_micros(micros))

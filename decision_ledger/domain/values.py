@@ -1,17 +1,27 @@
 """Values that events carry."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, PlainSerializer
 
+from decision_ledger.domain.times import rfc3339
 from decision_ledger.domain.words import BelowThreshold, Cause, OnAbstain, Retention
+
+Time = Annotated[datetime, PlainSerializer(rfc3339, when_used="json")]
 
 
 class Value(BaseModel):
     """A field that has a default is left out of the entry while it holds that default."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def of(cls, fields: Mapping[str, Any]) -> Self:
+        """The constructor, without the third of its time that goes on keyword arguments."""
+        value: Self = cls.__pydantic_validator__.validate_python(fields)
+        return value
 
     @classmethod
     def stored(cls, fields: Mapping[str, Any]) -> Self:

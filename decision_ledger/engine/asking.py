@@ -5,9 +5,8 @@ import secrets
 import time
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -17,12 +16,12 @@ from decision_ledger.domain.decision import Deliberation
 from decision_ledger.domain.gate import gate
 from decision_ledger.domain.graph import Ask, DecisionStep, Graph
 from decision_ledger.domain.settings import Settings
-from decision_ledger.domain.values import Attempt, Usage
+from decision_ledger.domain.values import Attempt
 from decision_ledger.engine import texts
 from decision_ledger.engine.context import Context, unless_small
 from decision_ledger.engine.directory import Directory
 from decision_ledger.engine.drift import Drift
-from decision_ledger.models import Choice, ChoiceAnswer, ModelError, Option, Result
+from decision_ledger.models import Choice, ChoiceAnswer, DecisionModel, ModelError, Option, Result
 from decision_ledger.models.registry import Registry
 from decision_ledger.store.asks import Reservation, Tally
 from decision_ledger.store.private import Vault
@@ -33,8 +32,7 @@ QUESTION = "decision"
 _draw = secrets.SystemRandom().random  # so that nobody can tell which decisions will be checked
 
 
-@dataclass(frozen=True, slots=True)
-class Reply:
+class Reply(NamedTuple):
     """What one call gave: a result, or else a `cause` among the facts that go on its attempt."""
 
     facts: dict[str, Any]
@@ -48,26 +46,32 @@ def _question(step: DecisionStep) -> Mapping[str, Choice]:
     return {QUESTION: Choice(step.question, options)}
 
 
+def _interrupted(step: DecisionStep) -> Attempt:
+    return Attempt(adapter=step.primary.adapter, threshold=step.primary.threshold, cause="interrupted")
+
+
 class Asker:
     def __init__(self, context: Context, directory: Directory, registry: Registry) -> None:
         self._context, self._directory, self._registry = context, directory, registry
         self._paces: dict[str, asyncio.Semaphore] = {}
         self._drift = Drift(context)
+        self.pace = lru_cache(maxsize=1024)(self._pace)
 
     async def deliberate(
         self, case: Case, state: Any, vault: Vault | None, changes: Changes, settings: Settings
     ) -> Deliberation:
         """A model's failure is an attempt with a cause; only the store can make this raise."""
         run, step = case.run, case.graph.decision(case.run.node)
-        interrupted = Attempt(adapter=step.primary.adapter, threshold=step.primary.threshold, cause="interrupted")
-        attempts, replies = [interrupted] * (run.attempt - 1), []
-        while isinstance(verdict := gate(step, attempts, paused=settings.paused), Ask):
+        attempts, replies = [_interrupted(step) for _ in range(1, run.attempt)], []
+        verdict = gate(step, attempts, paused=settings.paused)
+        while isinstance(verdict, Ask):
             attempt, result = await self._attempt(case, step, verdict, state, changes, settings)
             if result:
                 replies.append({"attempt": len(attempts), "adapter": attempt.adapter, "reply": result.raw})
             attempts.append(attempt)
-            if isinstance(gate(step, attempts), Ask):  # the tenant may have paused meanwhile
+            if isinstance(verdict := gate(step, attempts), Ask):  # the tenant may have paused meanwhile
                 settings = await (await self._directory.current(run.tenant)).settings()
+                verdict = gate(step, attempts, paused=settings.paused)
 
         if vault is None or state is None:
             return Deliberation(attempts, verdict, None)
@@ -101,9 +105,9 @@ class Asker:
                 asked |= {"pick": answer.choice, "confidence": answer.certainty, "probabilities": answer.probabilities}
             else:
                 asked["cause"] = "abstained"
-        return Attempt(**asked, **reply.facts), reply.result
+        return Attempt.of(asked | reply.facts), reply.result
 
-    def pace(self, graph: Graph) -> AbstractAsyncContextManager[object]:
+    def _pace(self, graph: Graph) -> AbstractAsyncContextManager[object]:
         """Admits as many runs as the workflow's narrowest adapter takes at once.
 
         Runs of a batch wait here, where no deadline is running, rather than in the adapter's own queue.
@@ -127,27 +131,33 @@ class Asker:
             adapter = self._registry.get(tally.adapter)
         except ModelError as error:
             return Reply({"cause": error.cause})
-        model = adapter.model
-        facts: dict[str, Any] = {"provider": model.provider, "model": model.model_id, "calibrated": model.calibrated}
         if reservation is None:
             for _ in questions:
-                tally.count(changes)
+                tally.add_one(changes)
         elif not await self._context.store.reserve(reservation):
-            return Reply(facts | {"cause": "cap_exceeded"})
+            return Reply(_about(adapter.model) | {"cause": "cap_exceeded"})
 
         began = time.perf_counter()
         try:
             result = await adapter.ask(state, questions)
         except ModelError as error:
-            facts |= {"cause": error.cause, "status": error.status, "latency_ms": _ms(time.perf_counter() - began)}
-            return Reply(facts, retry_after=error.retry_after)
+            failed = {"cause": error.cause, "status": error.status, "latency_ms": _ms(time.perf_counter() - began)}
+            return Reply(_about(adapter.model) | failed, retry_after=error.retry_after)
         by, usage = result.attribution, result.usage
         await self._drift.note(tally.tenant, tally.adapter, by.model)
-        facts = {"provider": by.provider, "model": by.model, "calibrated": by.calibrated}
-        facts["latency_ms"] = _ms(result.latency)
-        facts["usage"] = usage and Usage(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
-        facts["cost"] = None if result.cost is None else str(result.cost)
+        facts = {
+            "provider": by.provider,
+            "model": by.model,
+            "calibrated": by.calibrated,
+            "latency_ms": _ms(result.latency),
+            "usage": usage and {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens},
+            "cost": None if result.cost is None else str(result.cost),
+        }
         return Reply(facts, result)
+
+
+def _about(model: DecisionModel) -> dict[str, Any]:
+    return {"provider": model.provider, "model": model.model_id, "calibrated": model.calibrated}
 
 
 def _ms(seconds: float) -> float:

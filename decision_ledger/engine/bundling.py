@@ -6,6 +6,7 @@ from datetime import datetime
 from hashlib import sha256
 
 from decision_ledger.domain.events import ExportCreated
+from decision_ledger.domain.times import time_of
 from decision_ledger.engine.export_formats import Drain, Pages, as_csv
 from decision_ledger.engine.notary import Signed
 from decision_ledger.engine.proofs import as_text
@@ -13,7 +14,7 @@ from decision_ledger.evidence import bundle
 from decision_ledger.evidence.merkle import consistency_proof
 from decision_ledger.evidence.sheets import COLUMNS
 from decision_ledger.projections.audit_log import lines_between
-from decision_ledger.projections.paging import first_at, time_at, time_of
+from decision_ledger.projections.paging import first_at, time_at
 from decision_ledger.store.database import Database
 from decision_ledger.store.entries import Entry
 from decision_ledger.store.tables import Session

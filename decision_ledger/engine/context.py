@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from itertools import product
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import orjson
@@ -32,13 +32,19 @@ Clock = Callable[[], datetime]
 
 LARGE_BYTES = 16 * 1024
 _MOST_CONFLICTS = 100
-_DIGIT_PAIRS = ["".join(pair) for pair in product("0123456789abcdefghijklmnopqrstuv", repeat=2)]
+_DIGIT_OF_BYTE = b"0123456789abcdefghijklmnopqrstuv" * 8
 
 
 def new_id(prefix: str) -> str:
     """45 bits of time, so that new rows land together in an index, and 55 random ones."""
-    number = (time.time_ns() // 1_000_000) << 55 | int.from_bytes(random_bytes(7)) >> 1
-    return f"{prefix}_{''.join([_DIGIT_PAIRS[number >> shift & 1023] for shift in range(90, -1, -10)])}"
+    period, moment = divmod(time.time_ns() // 1_000_000, 1024)
+    digits = _in_digits(period) + bytes((moment >> 5, moment & 31)) + random_bytes(11)
+    return f"{prefix}_{digits.translate(_DIGIT_OF_BYTE).decode()}"
+
+
+@lru_cache(maxsize=1)
+def _in_digits(period: int) -> bytes:
+    return bytes(period >> shift & 31 for shift in range(30, -1, -5))
 
 
 def log_failure(what: str, error: BaseException) -> None:
@@ -84,18 +90,19 @@ class Context:
     async def accept(self, pointer: str, value: Any) -> bytes:
         """Holds a caller's JSON value to the limits, and returns its canonical form."""
         try:
-            size = len(orjson.dumps(value))
+            text = orjson.dumps(value)
         except TypeError:  # too deep, or an integer too wide: the check says which
-            size = LARGE_BYTES + 1
-        else:
-            if size > self.limits.request_bytes:  # an item of a batch
-                raise Refused("too_large", f"{pointer}: is over the limit of {self.limits.request_bytes} bytes")
+            text = b""
+        if len(text) > self.limits.request_bytes:  # an item of a batch
+            raise Refused("too_large", f"{pointer}: is over the limit of {self.limits.request_bytes} bytes")
+        if 0 < len(text) <= LARGE_BYTES and text.count(b"{") + text.count(b"[") <= self.limits.nesting:
+            return canonical(value)
 
         def checked() -> bytes:
             check_value(pointer, value, self.limits.nesting)
             return canonical(value)
 
-        return await unless_small(size, checked)
+        return await unless_small(len(text) or LARGE_BYTES + 1, checked)
 
     def check_room(self) -> None:
         """A 202 ends its request before its work, so counting requests would not stop that work piling up."""
@@ -104,7 +111,7 @@ class Context:
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Starts work that outlives its caller."""
-        task = asyncio.create_task(work)
+        task = asyncio.get_running_loop().create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._finished)
         return task

@@ -10,9 +10,8 @@ import math
 import re
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, TypeVar
+from functools import lru_cache, partial
+from typing import Any, NamedTuple, TypeVar
 
 from decision_ledger.domain import ids
 from decision_ledger.domain.aggregate import Aggregate
@@ -61,10 +60,11 @@ class Configuration:
 
     async def _find(self, kind: type[A], id: str) -> A | None:
         """One load serves all who ask meanwhile. Failures and misses are not kept."""
-        if id not in self._loaded:
-            self._loaded[id] = asyncio.ensure_future(self._store.load(lambda app: app.find(kind, id, self.tenant)))
-            self._loaded[id].add_done_callback(self._forget_if_empty(id))
-        found: A | None = await asyncio.shield(self._loaded[id])
+        if (load := self._loaded.get(id)) is None:
+            load = asyncio.ensure_future(self._store.load(lambda app: app.find(kind, id, self.tenant)))
+            load.add_done_callback(self._forget_if_empty(id))
+            self._loaded[id] = load
+        found: A | None = load.result() if load.done() else await asyncio.shield(load)
         return found
 
     def _forget_if_empty(self, id: str) -> Callable[[asyncio.Future[Any]], None]:
@@ -75,8 +75,7 @@ class Configuration:
         return forget
 
 
-@dataclass(frozen=True, slots=True)
-class Caller:
+class Caller(NamedTuple):
     key: Key
     configuration: Configuration
     expires_at: float = math.inf
@@ -101,7 +100,8 @@ def _unauthorized() -> Refused:
 
 class Directory:
     def __init__(self, context: Context) -> None:
-        self._store, self._keyring = context.store, context.keyring
+        self._store = context.store
+        self._hash_of = lru_cache(maxsize=1024)(partial(context.keyring.named_hash, "api-key"))
         self._tenants: dict[str, Configuration] = {}
         self._tenant_of_key: dict[str, str] = {}
         self.published = lru_cache(maxsize=1024)(self._load_published)
@@ -124,11 +124,7 @@ class Directory:
             if tenant := self._tenant_of_key.get(id):
                 configuration = await self.current(tenant)
                 key = await configuration.key(id)
-                if (
-                    key
-                    and not key.revoked
-                    and hmac.compare_digest(key.key_hash, self._keyring.named_hash("api-key", token))
-                ):
+                if key and not key.revoked and hmac.compare_digest(key.key_hash, self._hash_of(token)):
                     return Caller(key, configuration)
         raise _unauthorized()
 

@@ -9,6 +9,7 @@ from decision_ledger.domain.ids import stem
 from decision_ledger.evidence.merkle import Frontier, leaf_hash
 from decision_ledger.evidence.notes import Checkpoint
 from decision_ledger.projections import TABLES, rebuild
+from decision_ledger.projections.audit_log import of_kind
 from decision_ledger.projections.paging import head, time_at
 from decision_ledger.store.database import Database
 from decision_ledger.store.entries import event_in
@@ -92,9 +93,8 @@ def _wrong_state(session: Session, tenant: str) -> str | None:
     if top and top["time"] != time_at(session, tenant, top["sequence"]):
         return f"The head of tenant '{tenant}' does not have its last entry's time."
     standing: dict[str, str | None] = {}
-    for row in session.all(
-        "SELECT state FROM events WHERE tenant = ? AND kind = 'legal_hold' ORDER BY sequence", tenant
-    ):
+    sql = f"SELECT state FROM events WHERE tenant = ? AND {of_kind('legal_hold')} ORDER BY sequence"
+    for row in session.all(sql, tenant):
         match event_in(as_bytes(row["state"])):
             case LegalHoldPlaced(hold_id=id, target_id=target):
                 standing[id] = target and stem(target)

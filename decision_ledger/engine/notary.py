@@ -16,6 +16,7 @@ from decision_ledger.projections.paging import head
 from decision_ledger.store import signing_keys
 from decision_ledger.store.batching import Batcher
 from decision_ledger.store.database import StoreUnavailable
+from decision_ledger.store.lanes import ThreadLane
 from decision_ledger.store.tables import Changes, Row, Session
 from decision_ledger.store.tree import (
     CHECKPOINTS,
@@ -63,7 +64,7 @@ class Notary:
         self._database = context.store.database
         self._key: Ed25519PrivateKey | None = None
         self._last_given: dict[str, Checkpoint] = {}
-        self._sealer = Batcher("notary", self._seal_each)
+        self._sealer = Batcher(ThreadLane("notary"), self._seal_each)
 
     async def checkpoint(self, tenant: str) -> Signed:
         """Covers every entry committed before this call. Raises `DamagedLog` rather than contradict an earlier one."""

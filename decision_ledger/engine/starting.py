@@ -5,8 +5,7 @@ import hmac
 import time
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
@@ -46,8 +45,7 @@ class BatchedRun(StartRun):
     idempotency_key: Annotated[Text, Field(min_length=1, max_length=LONGEST_KEY)] | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Started:
+class Started(NamedTuple):
     run: View
     repeated: bool = False
 
@@ -56,27 +54,33 @@ class Starter:
     def __init__(self, context: Context, directory: Directory, runs: Runs, asker: Asker) -> None:
         self._asker = asker
         self._context, self._store, self._directory, self._runs = context, context.store, directory, runs
-        self._under_way: dict[str, asyncio.Task[Started]] = {}
+        self._under_way: dict[str, asyncio.Event] = {}
 
     async def start(self, caller: Caller, request: StartRun, key: str | None = None, *, wait: bool = True) -> Started:
-        """Returns once the run waits or ends or, without `wait`, once it is durable. It outlives its caller."""
+        """Returns once the run waits or ends or, without `wait`, once it is durable.
+
+        Only a shutdown cancels a request, which then loses what a crash would: a caller who leaves does not.
+        """
         self._check(caller, request)
         text = await self._context.accept("/input", request.input)
         if key is None:
-            return await asyncio.shield(self._context.spawn(self._start(caller, request, text, None, wait)))
+            return await self._start(caller, request, text, None, wait)
 
         key_hash = self._context.keyring.named_hash("idempotency", caller.tenant, key)
-        while (first := self._under_way.get(key_hash)) and not first.done():
-            await asyncio.wait([first])  # so that requests which overlap make one ask
+        while first := self._under_way.get(key_hash):
+            await first.wait()  # so that requests which overlap make one ask
 
         async def once() -> Started:
             if id := await self._store.run_with(key_hash):
                 return await self._repeat(caller, request, text, id, wait)
             return await self._start(caller, request, text, key_hash, wait)
 
-        task = self._under_way[key_hash] = self._context.spawn(until_it_wins(once))
-        task.add_done_callback(lambda _: self._under_way.get(key_hash) is task and self._under_way.pop(key_hash))
-        return await asyncio.shield(task)
+        ended = self._under_way[key_hash] = asyncio.Event()
+        try:
+            return await until_it_wins(once)
+        finally:
+            del self._under_way[key_hash]
+            ended.set()
 
     async def start_batch(self, caller: Caller, items: Sequence[Any]) -> list[Started | Exception]:
         """One result for each item, in order. An item that fails stops no other."""
@@ -148,7 +152,7 @@ class Starter:
         if case.is_asking:
             advancing = self._runs.advance(opened)
             if wait:
-                await advancing
+                await asyncio.shield(advancing)
                 return Started(await self._view(caller, id))
         return Started(run_trace.as_committed(receipt, id))
 

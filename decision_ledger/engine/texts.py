@@ -1,9 +1,8 @@
 """Which private texts a run has, what they are called, and how long they are kept."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 from jsonpointer import EndOfList, resolve_pointer
@@ -55,8 +54,7 @@ def keep_rationale(
     return vault.hash_bytes(text, "hmac-sha256-raw")  # making every reply canonical would slow every decision
 
 
-@dataclass(frozen=True, slots=True)
-class LiveTexts:
+class LiveTexts(NamedTuple):
     """A live run's input and task outputs, by their names in its vault."""
 
     by_name: dict[str, Any]
@@ -72,9 +70,13 @@ class LiveTexts:
             for name, text in self.by_name.items():
                 vault.put(changes, name, text, expires_at=now)
 
-        for name in live_names(run) if commit.events[0] is not run.started else ():  # else none was ever stored
-            vault.discard(commit.changes, name)
-        commit.handles, commit.if_held = vault.handles, keep
+        if commit.events[0] is run.started:  # none was ever stored, and nobody could have named this run in a hold
+            commit.handles = vault.handles[1:]
+        else:
+            commit.handles = vault.handles
+            for name in live_names(run):
+                vault.discard(commit.changes, name)
+        commit.if_held = keep
 
     def keep_for_spot_check(self, vault: Vault, changes: Changes, decision_id: str, now: datetime) -> None:
         """A copy, so that the end of the run and the answer to the check need not know of each other."""

@@ -8,6 +8,7 @@ import time
 from datetime import timedelta
 
 from decision_ledger.domain.aggregate import Act
+from decision_ledger.domain.times import to_micros
 from decision_ledger.engine.context import Context, log, log_failure
 from decision_ledger.engine.runs import OpenCase, Runs
 from decision_ledger.projections import work_queues
@@ -44,11 +45,9 @@ class Timers:
 
     async def fire_due(self) -> int:
         """Returns how many timers it fired. The steps that they start go on in the background."""
-        now = self._context.now()
+        now = to_micros(self._context.now())
         self._broken = {id: until for id, until in self._broken.items() if until > time.monotonic()}
-        due = await self._context.store.read(
-            lambda session: work_queues.due(session, now, _AT_ONCE + len(self._broken))
-        )
+        due = await self._context.store.fetch(work_queues.DUE, now, now, _AT_ONCE + len(self._broken))
         due = [row for row in due if row["id"] not in self._broken][:_AT_ONCE]
         wakes = [self._runs.change(row["tenant"], "run", row["id"], None, self._wake) for row in due]
         results = await asyncio.gather(*wakes, return_exceptions=True)

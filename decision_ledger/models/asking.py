@@ -34,10 +34,23 @@ async def decide(
     request, and `protocol` if the reply breaks a rule. `timeout` is one deadline, in seconds, for all attempts.
     Retries cover `timeout`, `unavailable` and `rate_limited`. Cancelling the caller cancels the call.
     """
+    require_askable(model, state, questions)
+    return await decide_checked(model, state, questions, timeout, retries, provider_options or {})
+
+
+async def decide_checked(
+    model: DecisionModel,
+    state: Content,
+    questions: Mapping[str, Question],
+    timeout: float | None,
+    retries: int,
+    provider_options: Mapping[str, Any],
+) -> Result:
+    """`decide`, for a request that has passed `require_askable`."""
     loop = asyncio.get_running_loop()
     started = time.perf_counter()  # Not the loop's clock, which under uvloop counts whole milliseconds.
-    request = Request(state, questions, provider_options or {}, None if timeout is None else loop.time() + timeout)
-    task = asyncio.current_task()
+    request = Request(state, questions, provider_options, None if timeout is None else loop.time() + timeout)
+    task = asyncio.current_task(loop)
     cancellations = task.cancelling() if task else 0
     backoff = FIRST_BACKOFF
     while True:
@@ -71,7 +84,6 @@ def require_askable(model: DecisionModel, state: Content, questions: Mapping[str
 
 
 async def _attempt(model: DecisionModel, request: Request, started: float) -> Result:
-    require_askable(model, request.state, request.questions)
     composed = None
     if model.capabilities.multi_label == "composed" and MultiLabel in map(type, request.questions.values()):
         composed = ComposedLabels(request.questions)

@@ -27,10 +27,12 @@ def attribution_of(model: DecisionModel, reply: Reply) -> Attribution:
 
 
 def usage_of(reply: Reply) -> Usage | None:
-    if not isinstance(reply.usage, Usage):
+    if not isinstance(usage := reply.usage, Usage):
         return None
-    counts = _count(reply.usage.input_tokens), _count(reply.usage.output_tokens)
-    return None if counts == (None, None) else Usage(*counts)
+    sent, received = _count(usage.input_tokens), _count(usage.output_tokens)
+    if sent is None and received is None:
+        return None
+    return usage if sent is usage.input_tokens and received is usage.output_tokens else Usage(sent, received)
 
 
 def cost_of(reply: Reply) -> Decimal | None:

@@ -9,7 +9,7 @@ from typing import Any
 from .adapters.kinds import build_model, read_settings
 from .adapters.settings import Settings
 from .adapters.transport import Transport
-from .asking import decide, require_askable
+from .asking import decide_checked, require_askable
 from .errors import ModelError
 from .protocol import DecisionModel, Result
 from .questions import Question
@@ -44,7 +44,7 @@ class Adapter:
         allowed = deadline - time.monotonic()
         try:
             retries = self.settings.retries if self.slots.worth_retrying else 0
-            result = await decide(self.model, state, questions, timeout=allowed, retries=retries)
+            result = await decide_checked(self.model, state, questions, allowed, retries, {})
         except ModelError as error:
             if error.cause == "timeout":
                 self.slots.note_timeout(allowed=allowed, timeout=timeout)

@@ -3,8 +3,10 @@
 They are written in the transaction that writes the entries, so a caller reads its own write.
 """
 
+from types import UnionType
+
+from decision_ledger.domain import events as ev
 from decision_ledger.projections import (
-    audit_log,
     decisions,
     escalations,
     keys,
@@ -14,6 +16,7 @@ from decision_ledger.projections import (
     workflows,
 )
 from decision_ledger.store.entries import Entry
+from decision_ledger.store.recorder import Project
 from decision_ledger.store.tables import Changes
 
 TABLES = (
@@ -26,22 +29,18 @@ TABLES = (
     subscriptions.SUBSCRIPTIONS,
 )
 
-_PROJECTORS = {
-    "run": (run_trace.project, decisions.project, work_queues.project),
-    "step": (run_trace.project, work_queues.project),
-    "decision": (decisions.project,),
-    "escalation": (escalations.project, decisions.project),
-    "override": (decisions.project,),
-    "workflow": (workflows.project,),
-    "key": (keys.project,),
-    "subscription": (subscriptions.project,),
-}
+_PROJECTORS: tuple[tuple[type | UnionType, Project], ...] = (
+    (ev.RunEvent, run_trace.project),
+    (ev.RunEvent, work_queues.project),
+    (ev.AboutDecision | ev.EscalationClosed | ev.RunRouted, decisions.project),
+    (ev.AboutEscalation, escalations.project),
+    (ev.WorkflowSaved | ev.WorkflowPublished, workflows.project),
+    (ev.KeyCreated | ev.KeyRevoked, keys.project),
+    (ev.AboutSubscription, subscriptions.project),
+)
+_BY_TYPE = {kind: [each for of, each in _PROJECTORS if issubclass(kind, of)] for kind in ev.EVENT_TYPES.values()}
 
 
-class AllProjections:
-    audit_columns = staticmethod(audit_log.columns)
-
-    @staticmethod
-    def project(entry: Entry, changes: Changes) -> None:
-        for project in _PROJECTORS.get(audit_log.kind_of(entry.event.TOPIC), ()):
-            project(entry, changes)
+def project(entry: Entry, changes: Changes) -> None:
+    for each in _BY_TYPE[type(entry.event)]:
+        each(entry, changes)

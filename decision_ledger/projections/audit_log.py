@@ -1,12 +1,13 @@
 """The audit log. Its columns are on the entry's own row, so it is an index of the log and cannot drift from it."""
 
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import partial
 
 import orjson
 
-from decision_ledger.domain.events import EVENT_TYPES, Event
-from decision_ledger.projections.paging import Listing, View, Window, time_of
+from decision_ledger.domain.events import EVENT_TYPES
+from decision_ledger.domain.times import time_of
+from decision_ledger.projections.paging import Listing, View, Window
 from decision_ledger.store.database import Database
 from decision_ledger.store.tables import Row, Session
 from decision_ledger.store.tree import entries_between
@@ -15,16 +16,12 @@ _CHUNK = 1000
 _LAST = 2**63 - 1
 
 
-@cache
-def kind_of(topic: str) -> str:
-    return topic.split(".")[1]
+KINDS = sorted({event.KIND for event in EVENT_TYPES.values()})
 
 
-KINDS = sorted(set(map(kind_of, EVENT_TYPES)))
-
-
-def columns(event: Event) -> Row:
-    return {"kind": kind_of(event.TOPIC), "actor": event.actor and event.actor.id, "run_id": vars(event).get("run_id")}
+def of_kind(kind: str) -> str:
+    """A condition. SQLite uses the index, which leaves decisions out, only if the query spells that out."""
+    return f"kind = '{kind}' AND kind <> 'decision'"
 
 
 def page(
@@ -38,7 +35,7 @@ def page(
     newest_first: bool = False,
 ) -> View:
     listing = Listing("SELECT t.sequence, t.kind, t.topic, t.time, t.state FROM events t", tenant)
-    listing.equal(kind=kind).one_of("actor", actor).narrow("t.run_id = ?", run)
+    listing.equal(kind=kind).unusual(kind=(kind, "decision")).one_of("actor", actor).narrow("t.run_id = ?", run)
     return listing.page(session, window, lambda rows: [_view(row) for row in rows], newest_first=newest_first)
 
 

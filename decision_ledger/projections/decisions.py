@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 import orjson
@@ -62,6 +63,9 @@ _SELECT = """
     SELECT t.*, (SELECT state FROM events e WHERE e.tenant = t.tenant AND e.sequence = t.sequence) AS state
     FROM decisions t
 """
+_COPIED = (*_AS_MADE, "tenant", "confidence", "workflow_version", "calibrated", "spot_check")
+_copied = itemgetter(*_COPIED)
+_UNTOUCHED = {**dict.fromkeys(_LATER), "revision": 1, "final": False}
 _FEW = 2000
 _BLANK_ATTEMPT = Attempt(adapter="").model_dump()
 
@@ -74,10 +78,7 @@ def note_name(stream: str, version: int) -> str:
 def project(entry: Entry, changes: Changes) -> None:
     match event := entry.event:
         case ev.DecisionMade():
-            row = {name: getattr(event, name) for name in _AS_MADE} | dict.fromkeys(_LATER)
-            row |= {"id": event.decision_id, "stem": stem(event.decision_id), "tenant": event.tenant}
-            row |= {"sequence": entry.sequence, "changed": entry.sequence, "confidence": event.confidence}
-            return changes.put(DECISIONS, row | _for_reports(event) | {"revision": 1, "final": False})
+            return changes.put(DECISIONS, _as_made(event, entry.sequence))
         case ev.DecisionFinalized():
             change = _ruling(event) | {"final": True, "closed_by": event.closed_by}
         case ev.RunRouted() if event.decision_id:
@@ -94,7 +95,7 @@ def project(entry: Entry, changes: Changes) -> None:
     return changes.update(DECISIONS, vars(event)["decision_id"], changed=entry.sequence, **change)
 
 
-def _for_reports(made: ev.DecisionMade) -> Row:
+def _as_made(made: ev.DecisionMade, sequence: int) -> Row:
     attempts, fallback, primary_answer = made.attempts, None, None
     if attempts and attempts[-1].fallback:
         fallback = attempts[-1].cause or "answered"
@@ -103,10 +104,13 @@ def _for_reports(made: ev.DecisionMade) -> Row:
     latencies = [attempt.latency_ms for attempt in attempts if attempt.latency_ms is not None]
     costs = [float(attempt.cost) for attempt in attempts if attempt.cost is not None]
     return {
-        "workflow_version": made.workflow_version,
-        "calibrated": made.calibrated,
+        **_UNTOUCHED,
+        **dict(zip(_COPIED, _copied(vars(made)), strict=True)),
+        "id": made.decision_id,
+        "stem": stem(made.decision_id),
+        "sequence": sequence,
+        "changed": sequence,
         "spot_check_rate": (made.policy and made.policy.spot_check_rate) or None,
-        "spot_check": made.spot_check,
         "fallback": fallback,
         "primary_answer": primary_answer,
         "latency_ms": sum(latencies) if latencies else None,
@@ -125,7 +129,10 @@ def _ruling(event: ev.RunRouted | ev.DecisionFinalized) -> Row:
 def view(row: Row, line: bytes) -> View:
     """A decision, from its row and its `decision.made` entry."""
     entry = orjson.loads(line)
-    made = entry["data"]
+    return view_of(row, entry["data"], entry["time"])
+
+
+def view_of(row: Row, made: dict[str, Any], time: str | None) -> View:
     attempts = [_BLANK_ATTEMPT | attempt for attempt in made["attempts"]]
     answered = [attempt for attempt in attempts if attempt["cause"] is None]
     return {
@@ -164,7 +171,7 @@ def view(row: Row, line: bytes) -> View:
         "state_hash": made["state_hash"],
         "rationale_hash": made.get("rationale_hash"),
         "sequence": row["sequence"],
-        "created_at": entry["time"],
+        "created_at": time,
     }
 
 

@@ -3,9 +3,9 @@
 from datetime import datetime
 
 from decision_ledger.domain import events as ev
-from decision_ledger.domain.times import to_micros
+from decision_ledger.domain.times import time_of, to_micros
 from decision_ledger.projections import decisions
-from decision_ledger.projections.paging import Listing, View, Window, time_of
+from decision_ledger.projections.paging import Listing, View, Window
 from decision_ledger.store.entries import Entry
 from decision_ledger.store.tables import Changes, Row, Session, Table, one
 

@@ -1,7 +1,8 @@
 """The list of API keys. Signing in reads the key's own stream, never this."""
 
 from decision_ledger.domain import events as ev
-from decision_ledger.projections.paging import Listing, View, Window, time_of
+from decision_ledger.domain.times import time_of
+from decision_ledger.projections.paging import Listing, View, Window
 from decision_ledger.store.entries import Entry, data_in
 from decision_ledger.store.tables import Changes, Row, Session, Table, one
 

@@ -1,6 +1,7 @@
 """The list of legal holds. Their table is the private store's, which must not depend on a rebuild."""
 
-from decision_ledger.projections.paging import Listing, View, Window, time_of
+from decision_ledger.domain.times import time_of
+from decision_ledger.projections.paging import Listing, View, Window
 from decision_ledger.store.entries import data_in
 from decision_ledger.store.tables import Row, Session
 

@@ -9,6 +9,7 @@ import orjson
 from decision_ledger.domain import events as ev
 from decision_ledger.domain.times import to_micros
 from decision_ledger.domain.words import DecidedBy, EscalationStatus
+from decision_ledger.projections.audit_log import of_kind
 from decision_ledger.projections.paging import View
 from decision_ledger.store.entries import data_in
 from decision_ledger.store.tables import Row, Session
@@ -133,7 +134,7 @@ class OversightReport:
             SELECT d.workflow, d.node, t.status, t.opened_at, t.due_at, t.closed_at, {_ANSWERED} AS answered
             FROM escalations t JOIN decisions d ON d.id = t.decision_id WHERE {of_steps("d")}
         """
-        refusals = f"SELECT state FROM events t WHERE {_WITHIN} AND kind = 'override' AND topic = ?"
+        refusals = f"SELECT state FROM events t WHERE {_WITHIN} AND {of_kind('override')} AND topic = ?"
         within, queries = (self._tenant, after, upto), (f"{decisions} GROUP BY {_ALIKE}", latencies, escalations)
         found = [session.all(sql, *within, *self._wanted.values()) for sql in queries]
         return [*found, session.all(refusals, *within, ev.OverrideRefused.TOPIC)]

@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any, Self
 
-from decision_ledger.domain.times import from_micros, rfc3339, to_micros
+from decision_ledger.domain.times import to_micros
 from decision_ledger.store.tables import Row, Session, one
 from decision_ledger.store.tree import entries_between
 
@@ -24,10 +24,6 @@ class Window:
     cursor: int | None = None
     since: datetime | None = None
     until: datetime | None = None
-
-
-def time_of(micros: int | None) -> str | None:
-    return None if micros is None else rfc3339(from_micros(micros))
 
 
 def head(session: Session, tenant: str) -> int:

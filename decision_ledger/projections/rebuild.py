@@ -15,7 +15,7 @@ import orjson
 
 from decision_ledger.domain.times import to_micros
 from decision_ledger.evidence.notes import Checkpoint
-from decision_ledger.projections import TABLES, AllProjections
+from decision_ledger.projections import TABLES, project
 from decision_ledger.projections.audit_log import entries_about
 from decision_ledger.store.database import Database
 from decision_ledger.store.entries import entry_of
@@ -99,7 +99,7 @@ def checked_entries(session: Session, tenant: str, after: int, upto: int) -> lis
 def _folded(session: Session, rows: list[Row]) -> Changes:
     upto, changes = rows[-1]["sequence"], Changes()
     for row in rows + _later(session, rows, upto):
-        AllProjections.project(row["entry"], changes)
+        project(row["entry"], changes)
     changes.deleted.clear()
     for table in TABLES:
         changes.rows[table] = {id: row for id, row in changes.rows[table].items() if row["sequence"] <= upto}
@@ -131,7 +131,7 @@ class _Checker:
             raise DamagedLog(f"{which} cannot be read by this release.") from None
         # These columns, the audit log's among them, cannot be rewritten. So they are checked instead.
         event = entry.event
-        columns = columns_of(event, sequence, to_micros(event.timestamp)) | AllProjections.audit_columns(event)
+        columns = columns_of(event, sequence, to_micros(event.timestamp))
         if any(row[column] != value for column, value in columns.items()):
             raise DamagedLog(f"{which} does not match its columns.")
         row["entry"] = entry

@@ -5,11 +5,12 @@ from typing import Any
 import orjson
 
 from decision_ledger.domain import events as ev
-from decision_ledger.domain.times import to_micros
+from decision_ledger.domain.times import time_of, to_micros
 from decision_ledger.projections import decisions
-from decision_ledger.projections.paging import Listing, View, Window, time_of
+from decision_ledger.projections.paging import Listing, View, Window
 from decision_ledger.store.commits import Receipt
 from decision_ledger.store.entries import Entry
+from decision_ledger.store.recorder import row_of
 from decision_ledger.store.tables import Changes, Row, Session, Table, one
 
 RUNS = Table(
@@ -80,12 +81,11 @@ def _view(row: Row, made: list[View]) -> View:
 
 def as_committed(receipt: Receipt, id: str) -> View:
     """A run whose every entry is in this commit, from the rows just written. It saves reading them back."""
-    rows = receipt.written.rows
-    made = [
-        decisions.view(rows[decisions.DECISIONS][entry.event.originator_id], entry.line)
-        for entry in receipt.entries
-        if type(entry.event) is ev.DecisionMade
-    ]
+    rows, made = receipt.written.rows, []
+    for entry in receipt.entries:
+        if type(entry.event) is ev.DecisionMade:
+            row, data = rows[decisions.DECISIONS][entry.event.decision_id], orjson.loads(row_of(receipt, entry)["body"])
+            made.append(decisions.view_of(row, data, time_of(entry.time)))
     return _view(rows[RUNS][id], made)
 
 

@@ -4,8 +4,8 @@ from dataclasses import fields
 from datetime import datetime
 
 from decision_ledger.domain import events as ev
-from decision_ledger.domain.times import to_micros
-from decision_ledger.projections.paging import Listing, View, Window, head, time_at, time_of
+from decision_ledger.domain.times import time_of, to_micros
+from decision_ledger.projections.paging import Listing, View, Window, head, time_at
 from decision_ledger.store import deliveries
 from decision_ledger.store.deliveries import Destination
 from decision_ledger.store.entries import Entry, data_in

@@ -2,8 +2,10 @@
 
 from collections.abc import Collection
 
+from decision_ledger.domain.times import time_of
+from decision_ledger.projections.audit_log import of_kind
 from decision_ledger.projections.decisions import ANSWER
-from decision_ledger.projections.paging import View, time_of
+from decision_ledger.projections.paging import View
 from decision_ledger.store.entries import data_in
 from decision_ledger.store.tables import Row, Session
 
@@ -25,9 +27,9 @@ def alike(session: Session, tenant: str, workflow: str, node: str, after: int, u
 
 def model_changes(session: Session, tenant: str, adapters: Collection[str], after: int, upto: int) -> list[View]:
     """The latest, newest first."""
-    sql = """
-        SELECT sequence, time, state FROM events WHERE tenant = ? AND kind = 'model' AND sequence > ? AND sequence <= ?
-        ORDER BY sequence DESC LIMIT ?
+    sql = f"""
+        SELECT sequence, time, state FROM events WHERE tenant = ? AND {of_kind("model")}
+        AND sequence > ? AND sequence <= ? ORDER BY sequence DESC LIMIT ?
     """
     rows = session.all(sql, tenant, after, upto, 10 * _MOST_CHANGES)
     changes = (data_in(row["state"]) | {"sequence": row["sequence"], "time": time_of(row["time"])} for row in rows)

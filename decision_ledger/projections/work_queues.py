@@ -1,11 +1,9 @@
 """What waits for a worker or for the clock. Only a hint of where to look: the run itself decides."""
 
-from datetime import datetime
-
 from decision_ledger.domain import events as ev
 from decision_ledger.domain.times import to_micros
 from decision_ledger.store.entries import Entry
-from decision_ledger.store.tables import Changes, Row, Session, Table
+from decision_ledger.store.tables import Changes, Session, Table
 
 WORK = Table(
     "work",
@@ -17,10 +15,12 @@ def project(entry: Entry, changes: Changes) -> None:
     event = entry.event
     queue = wake_at = None
     match event:
-        case ev.RunRouted():
-            queue, wake_at = event.queue, event.wake_at
+        case ev.RunEnded():
+            pass
         case ev.RunStarted() | ev.StepStarted() | ev.StepResumed():
             wake_at = event.lease_expires_at
+        case ev.RunRouted():
+            queue, wake_at = event.queue, event.wake_at
         case ev.StepFailed():
             queue = event.queue
     if queue is None and wake_at is None:
@@ -36,12 +36,10 @@ def ready(session: Session, tenant: str, queue: str, limit: int) -> list[str]:
     return [row["id"] for row in session.all(sql, tenant, queue, limit)]
 
 
-def due(session: Session, now: datetime, limit: int) -> list[Row]:
-    """The `id` and `tenant` of runs whose hold, due time or lease has run out."""
-    sql = """
-        SELECT w.id, w.tenant FROM work w
-        WHERE w.wake_at <= ? AND NOT EXISTS (
-            SELECT 1 FROM leases l WHERE l.id = w.id AND l.version = w.version AND l.expires_at > ?
-        ) ORDER BY w.wake_at LIMIT ?
-    """
-    return session.all(sql, to_micros(now), to_micros(now), limit)
+DUE = """
+    SELECT w.id, w.tenant FROM work w
+    WHERE w.wake_at <= ? AND NOT EXISTS (
+        SELECT 1 FROM leases l WHERE l.id = w.id AND l.version = w.version AND l.expires_at > ?
+    ) ORDER BY w.wake_at LIMIT ?
+"""
+"""The runs whose hold, due time or lease has run out. It takes the time twice, and a limit."""

@@ -6,7 +6,8 @@ import orjson
 
 from decision_ledger.domain import events as ev
 from decision_ledger.domain.ids import workflow_stream
-from decision_ledger.projections.paging import View, head, time_of
+from decision_ledger.domain.times import time_of
+from decision_ledger.projections.paging import View, head
 from decision_ledger.store.entries import Entry, data_in
 from decision_ledger.store.tables import Changes, Row, Session, Table, one
 

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 import orjson
 
-from decision_ledger.store.tables import Changes, Session, Table
+from decision_ledger.store.tables import Changes, Row, Session, Table
 
 ASKS = Table(
     "asks",
@@ -23,8 +25,7 @@ ASKS = Table(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Tally:
+class Tally(NamedTuple):
     """Where an ask is counted. The workflow and node are empty outside a run."""
 
     tenant: str
@@ -33,10 +34,13 @@ class Tally:
     node: str
     adapter: str
 
-    def count(self, changes: Changes) -> None:
-        row = {"tenant": self.tenant, "day": self.day, "workflow": self.workflow, "node": self.node}
-        row["adapter"] = self.adapter
-        changes.put(ASKS, {"id": orjson.dumps(list(row.values())).decode(), "asks": 1, **row})
+    def add_one(self, changes: Changes) -> None:
+        changes.put(ASKS, _one_ask(self))
+
+
+@lru_cache(maxsize=1024)
+def _one_ask(tally: Tally) -> Row:
+    return {"id": orjson.dumps(list(tally)).decode(), "asks": 1, **tally._asdict()}
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +67,7 @@ def reserve(session: Session, reservations: Sequence[Reservation]) -> list[bool]
         granted.append(used[day] + wanted.asks <= wanted.cap and used[step] + wanted.asks <= wanted.step_cap)
         for _ in range(wanted.asks if granted[-1] else 0):
             used.update([day, step])
-            tally.count(changes)
+            tally.add_one(changes)
     session.write(changes)
     return granted
 

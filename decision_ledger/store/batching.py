@@ -3,15 +3,17 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Generic, TypeVar
+
+from decision_ledger.store.lanes import Lane
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 class Batcher(Generic[Item, Result]):
-    """Hands all waiting items to `handle`, on a thread of its own, one batch at a time.
+    """Hands all waiting items to `handle`, in a lane of its own, one batch at a time.
 
     There is no timer: a lone item leaves at once, and batches grow only while the last one is under way. An item's
     batch always starts after it was submitted. `handle` returns a result or an exception for each item; if it raises,
@@ -20,14 +22,15 @@ class Batcher(Generic[Item, Result]):
 
     def __init__(
         self,
-        name: str,
+        lane: Lane,
         handle: Callable[[list[Item]], Sequence[Result | Exception]],
         weigh: Callable[[Item], float] = lambda _: 0.001,
+        then: Callable[[Sequence[Result | Exception]], None] = lambda _: None,
     ) -> None:
-        """`weigh` gives the share of a batch that an item takes."""
+        """`weigh` gives the share of a batch that an item takes. `then` hears of results before their callers do."""
         self._handle = handle
-        self._weigh = weigh
-        self._thread = ThreadPoolExecutor(1, name)
+        self._weigh, self._then = weigh, then
+        self._lane = lane
         self._waiting: deque[tuple[Item, asyncio.Future[Result]]] = deque()
         self._draining: asyncio.Task[None] | None = None
 
@@ -40,19 +43,16 @@ class Batcher(Generic[Item, Result]):
         return future
 
     async def _drain(self) -> None:
-        loop = asyncio.get_running_loop()
         while self._waiting:
-            batch, weight = [], 0.0
-            while self._waiting and weight < 1:
-                batch.append(self._waiting.popleft())
-                weight += self._weigh(batch[-1][0])
+            items, futures = self._next_batch()
             try:
-                results = await loop.run_in_executor(self._thread, self._handle, [item for item, _ in batch])
+                results = await self._lane.run(partial(self._handle, items))
             except Exception as error:
-                batch += self._waiting
+                futures += (future for _, future in self._waiting)
                 self._waiting.clear()
-                results = [error] * len(batch)
-            for (_, future), result in zip(batch, results, strict=True):
+                results = [error] * len(futures)
+            self._then(results)
+            for future, result in zip(futures, results, strict=True):
                 if future.cancelled():
                     continue
                 if isinstance(result, Exception):
@@ -60,7 +60,16 @@ class Batcher(Generic[Item, Result]):
                 else:
                     future.set_result(result)
 
+    def _next_batch(self) -> tuple[list[Item], list[asyncio.Future[Result]]]:
+        items, futures, weight = [], [], 0.0
+        while self._waiting and weight < 1:
+            item, future = self._waiting.popleft()
+            items.append(item)
+            futures.append(future)
+            weight += self._weigh(item)
+        return items, futures
+
     async def close(self) -> None:
         if self._draining:
             await self._draining
-        self._thread.shutdown()
+        self._lane.close()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from eventsourcing.persistence import RecordConflictError
 
-from decision_ledger.domain.events import Event, RunStarted
+from decision_ledger.domain.events import Event
 from decision_ledger.store.entries import Entry
 from decision_ledger.store.private import LEGAL_HOLDS, TEXTS, TOMBSTONES, VAULTS
 from decision_ledger.store.tables import Changes, Row, Session
@@ -32,6 +32,11 @@ class Commit:
     """Called under the write lock if a legal hold is on one of `handles`, to keep text that would otherwise go."""
     new_subject: tuple[str, int] | None = None
 
+    @property
+    def idempotency_hash(self) -> str | None:
+        """Only a first event can start a run."""
+        return vars(self.events[0]).get("idempotency_hash") if self.events else None
+
     def unless_erased_since(self, configured: int, subject_hash: str | None) -> None:
         """Leaves out the new vault and its texts if the subject was erased after the request saw that configuration."""
         if subject_hash:
@@ -40,15 +45,13 @@ class Commit:
 
     def expected_versions(self) -> dict[str, int]:
         """An idempotency key is claimed like a stream that must not exist yet."""
-        expected = dict(self.unchanged)
-        for event in self.events:
-            expected.setdefault(event.originator_id, event.originator_version - 1)
-            if key := idempotency_hash_of(event):
-                expected[key] = 0
-        return expected
+        expected = {event.originator_id: event.originator_version - 1 for event in reversed(self.events)}
+        if key := self.idempotency_hash:
+            expected[key] = 0
+        return expected | self.unchanged
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Receipt:
     entries: list[Entry]
     written: Changes
@@ -67,15 +70,13 @@ class PrivateRules:
     def include(self, commit: Commit, changes: Changes) -> bool:
         """Adds a command's rows to the group's, and says whether its private text was left out."""
         rows, erased = commit.changes.rows, False
-        self._held.update(row["handle"] for row in rows.get(LEGAL_HOLDS, {}).values())
-        self._erased.update(rows.get(TOMBSTONES, {}))
+        if LEGAL_HOLDS in rows:
+            self._held.update(row["handle"] for row in rows[LEGAL_HOLDS].values())
+        if TOMBSTONES in rows:
+            self._erased.update(rows[TOMBSTONES])
         if commit.new_subject and (tombstone := self._erased.get(commit.new_subject[0])):
             erased = commit.new_subject[1] <= tombstone["configured"]
         changes.include(commit.changes, but=(VAULTS, TEXTS) if erased else ())
         if commit.if_held and not (erased or self._held.isdisjoint(commit.handles)):
             commit.if_held(changes)
         return erased
-
-
-def idempotency_hash_of(event: Event) -> str | None:
-    return event.idempotency_hash if type(event) is RunStarted else None

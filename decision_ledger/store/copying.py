@@ -16,7 +16,7 @@ _TYPES: dict[str, ColumnType] = {
     "text": "text",
     "blob": "bytea",
 }
-_ORDER = {"events": ["tenant", "sequence"], "ledger": ["id"]}
+_ORDER = {"entries": ["tenant", "sequence"], "ledger": ["id"]}
 
 
 class Layout(NamedTuple):
@@ -58,7 +58,7 @@ def copy(source: Database, target: Database, layouts: list[Layout], advance: Cal
                 (changes := Changes()).rows[table] = {str(index): row for index, row in enumerate(rows)}
                 writing.write(changes)
                 after = [rows[-1][column] for column in order]
-                advance(len(rows) if table.name == "events" else 0)
+                advance(len(rows) if table.name == "entries" else 0)
             if target.dialect == "postgres":  # or the first queries would be planned for empty tables
                 writing.execute(f"ANALYZE {table.name}")
 

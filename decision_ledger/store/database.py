@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
 from eventsourcing.persistence import InterfaceError, OperationalError
 
 from decision_ledger.failure import Failure
+from decision_ledger.store.lanes import Lane, ThreadLane
 from decision_ledger.store.tables import Row, Session
 
 if TYPE_CHECKING:
-    from decision_ledger.store.recorder import LedgerRecorder, Projections
+    from decision_ledger.store.recorder import LedgerRecorder, Project
 
 T = TypeVar("T")
 
@@ -25,7 +26,7 @@ class StoreUnavailable(Failure):
 
 
 class Database(ABC):
-    """Every method blocks, but `listen`."""
+    """Every method blocks, but `lane` and `listen`."""
 
     dialect: ClassVar[Literal["sqlite", "postgres"]]
 
@@ -62,7 +63,11 @@ class Database(ABC):
             except (OperationalError, InterfaceError) as error:
                 tries += 1
                 if tries == _TRIES or not self._recover(error):
-                    raise StoreUnavailable(f"The database is unavailable: {self._explain(error)}") from error
+                    raise self._unavailable(error) from error
+
+    def lane(self, name: str) -> Lane:
+        """For calls that every request waits for. Apart from their use of this database, they must be brief."""
+        return ThreadLane(name)
 
     def check_writable(self, session: Session) -> None:  # noqa: B027
         """Raises `StoreUnavailable` if it is known, without trying, that a write would be refused."""
@@ -81,6 +86,9 @@ class Database(ABC):
         """Prepares another try, if one could help."""
         return False
 
+    def _unavailable(self, error: Exception) -> StoreUnavailable:
+        return StoreUnavailable(f"The database is unavailable: {self._explain(error)}")
+
     def _explain(self, error: Exception) -> str:
         return str(error).partition("\n")[0]
 
@@ -94,7 +102,7 @@ class Database(ABC):
     def has_table(self, session: Session, name: str) -> bool: ...
 
     @abstractmethod
-    def recorder(self, ledger_id: str, projections: "Projections") -> "LedgerRecorder": ...
+    def recorder(self, project: "Project") -> "LedgerRecorder": ...
 
     @abstractmethod
     def close(self) -> None: ...

@@ -1,6 +1,7 @@
 """Random bytes, fetched in bulk: each call to the system gives up the GIL, which then costs more than the call."""
 
 import os
+import struct
 from collections import defaultdict, deque
 
 _AT_ONCE = 256
@@ -14,8 +15,7 @@ def random_bytes(count: int) -> bytes:
         try:
             return pool.popleft()
         except IndexError:
-            block = os.urandom(count * _AT_ONCE)
-            pool.extend([block[at : at + count] for at in range(0, len(block), count)])
+            pool.extend(struct.unpack(f"{count}s" * _AT_ONCE, os.urandom(count * _AT_ONCE)))
 
 
 if hasattr(os, "register_at_fork"):

@@ -6,9 +6,8 @@ the salt the texts are unreadable and their hashes in the log mean nothing.
 
 import logging
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 from cryptography.exceptions import InvalidTag
@@ -32,8 +31,7 @@ _SALT_BYTES = 32
 _SWEEP = 1000
 
 
-@dataclass(frozen=True, slots=True)
-class Vault:
+class Vault(NamedTuple):
     id: str
     salt: bytes
     subject: str | None

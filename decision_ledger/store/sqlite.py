@@ -14,7 +14,7 @@ from eventsourcing.persistence import OperationalError
 from eventsourcing.sqlite import SQLiteAggregateRecorder, SQLiteConnection, SQLiteConnectionPool, SQLiteDatastore
 
 from decision_ledger.store.database import LOCK_WAIT_SECONDS, Database, StoreUnavailable
-from decision_ledger.store.recorder import LOG, LedgerRecorder, Projections
+from decision_ledger.store.recorder import LedgerRecorder, Project
 from decision_ledger.store.tables import Changes, Row, Session, Table
 
 # SQLite's own wait backs off to 100 ms a try, which would lose to a busy process every time. Short waits are repeated.
@@ -136,14 +136,14 @@ class SQLiteDatabase(Database):
     def has_table(self, session: Session, name: str) -> bool:
         return bool(session.all("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?", name))
 
-    def recorder(self, ledger_id: str, projections: Projections) -> LedgerRecorder:
-        return SQLiteRecorder(self, ledger_id, projections)
+    def recorder(self, project: Project) -> LedgerRecorder:
+        return SQLiteRecorder(self, project)
 
     def close(self) -> None:
         self.datastore.close()
 
 
 class SQLiteRecorder(LedgerRecorder, SQLiteAggregateRecorder):
-    def __init__(self, database: SQLiteDatabase, ledger_id: str, projections: Projections) -> None:
-        SQLiteAggregateRecorder.__init__(self, database.datastore, LOG.name)
-        LedgerRecorder.__init__(self, database, ledger_id, projections)
+    def __init__(self, database: SQLiteDatabase, project: Project) -> None:
+        SQLiteAggregateRecorder.__init__(self, database.datastore, "events")
+        LedgerRecorder.__init__(self, database, project)

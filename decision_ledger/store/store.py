@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -39,24 +39,21 @@ class Store:
         self.database = database
         self.application = application
         self._readers = ThreadPoolExecutor(_READERS, "reader")
-        self._writer = Batcher("writer", application.commit, _weigh)
+        self._writer = Batcher(database.lane("writer"), application.commit, _weigh, self._announce)
         self._configured = self._lookups("configured", "SELECT id, configured AS found FROM heads WHERE id = ANY(?)")
         self._keyed_runs = self._lookups(
             "idempotency",
             "SELECT idempotency_hash AS id, originator_id AS found FROM events WHERE idempotency_hash = ANY(?)",
         )
         self._reservations: Batcher[asks.Reservation, bool] = Batcher(
-            "cap", lambda wanted: database.write(lambda session: asks.reserve(session, wanted))
+            database.lane("cap"), lambda wanted: database.write(lambda session: asks.reserve(session, wanted))
         )
-        self.on_commit: list[Callable[[Receipt], None]] = []
+        self.on_commit: list[Callable[[list[Receipt]], None]] = []
         self._failure: tuple[float, StoreUnavailable] | None = None
 
     async def commit(self, commit: Commit) -> Receipt:
         """Joins the next group commit, and returns once that is durable. Raises `Conflict` if the command lost."""
-        receipt = await self._writer.submit(commit)
-        for tell in self.on_commit:
-            tell(receipt)
-        return receipt
+        return await self._writer.submit(commit)
 
     async def reserve(self, reservation: asks.Reservation) -> bool:
         """Durably takes one ask from the daily cap, if there is one left."""
@@ -90,13 +87,18 @@ class Store:
         self._readers.shutdown()
         self.database.close()
 
+    def _announce(self, results: Sequence[Receipt | Exception]) -> None:
+        if receipts := [each for each in results if isinstance(each, Receipt)]:
+            for tell in self.on_commit:
+                tell(receipts)
+
     def _lookups(self, name: str, sql: str) -> Batcher[str, Any]:
         def look_up(ids: list[str]) -> list[Any]:
             rows = self.database.fetch(sql, list(set(ids)))
             found = {row["id"]: row["found"] for row in rows}
             return [found.get(id) for id in ids]
 
-        return Batcher(name, look_up)
+        return Batcher(self.database.lane(name), look_up)
 
     async def _in_thread(self, call: Callable[[], T]) -> T:
         queued = time.monotonic()

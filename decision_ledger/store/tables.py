@@ -54,8 +54,8 @@ class Changes:
         self.deleted: dict[Table, set[str]] = defaultdict(set)
         self._patches: dict[Table, dict[str, Row]] = defaultdict(dict)
 
-    def put(self, table: Table, row: Row, key: str | None = None) -> None:
-        rows, key = self.rows[table], key or row["id"]
+    def put(self, table: Table, row: Row) -> None:
+        rows, key = self.rows[table], row["id"]
         if table.counter and key in rows:
             row = {**row, table.counter: row[table.counter] + rows[key][table.counter]}
         rows[key] = row
@@ -74,8 +74,13 @@ class Changes:
 
     def include(self, other: "Changes", but: Collection[Table] = ()) -> None:
         for table, rows in other.rows.items():
-            for row in rows.values() if table not in but else ():
-                self.put(table, row)
+            if table in but:
+                continue
+            if table.counter or table in self.deleted:
+                for row in rows.values():
+                    self.put(table, row)
+            else:
+                self.rows[table].update(rows)
         for table, ids in other.deleted.items():
             for id in ids:
                 self.delete(table, id)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from decision_ledger.evidence import NotVerified
-from decision_ledger.evidence.merkle import HASH_BYTES, Frontier, leaf_hash
+from decision_ledger.evidence.merkle import HASH_BYTES, Frontier, leaf_hash, node_hash
 from decision_ledger.evidence.notes import Checkpoint, VerifierKey
 from decision_ledger.failure import Failure
 from decision_ledger.store.tables import Changes, Row, Session, Table, one
@@ -73,17 +73,18 @@ def entries_between(
     if len(rows) != upto - after:
         missing = min(set(range(after + 1, upto + 1)) - {row["sequence"] for row in rows}, default=upto)
         raise DamagedLog(f"Entry {missing} of tenant '{tenant}' is missing.")
-    for row in rows:
-        if "state" in row:
+    for row in rows if "state" in columns else ():
+        if type(row["state"]) is not bytes:
             row["state"] = as_bytes(row["state"])
     return rows
 
 
 def _root(hashes: bytes) -> bytes:
-    tree = Frontier()
-    for at in range(0, len(hashes), HASH_BYTES):
-        tree.append(hashes[at : at + HASH_BYTES])
-    return tree.root
+    """Of a number of hashes that is a power of two."""
+    level = [hashes[at : at + HASH_BYTES] for at in range(0, len(hashes), HASH_BYTES)]
+    while len(level) > 1:
+        level = list(map(node_hash, level[::2], level[1::2]))
+    return level[0]
 
 
 class Tree:
@@ -122,16 +123,17 @@ class Tree:
             raise DamagedLog(f"Entry {row['sequence']} of tenant '{self._tenant}' is not the one that was signed.")
 
     def extend(self, size: int, entries: Iterable[bytes], changes: Changes) -> None:
-        for position, entry in enumerate(entries, size):
-            self._add(0, position, leaf_hash(entry), changes)
+        self._add(0, size, b"".join(map(leaf_hash, entries)), changes)
 
-    def _add(self, level: int, position: int, hash: bytes, changes: Changes) -> None:
-        index, held = divmod(position, _WIDTH)
-        id = self._id(level, index)
-        tile = self._tiles[id] = (self._hashes(level, position - held, held) if held else b"") + hash
-        changes.put(TILES, {"id": id, "hashes": tile})
-        if held + 1 == _WIDTH:
-            self._add(level + 1, index, _root(tile), changes)
+    def _add(self, level: int, position: int, hashes: bytes, changes: Changes) -> None:
+        while hashes:
+            index, held = divmod(position, _WIDTH)
+            id, room = self._id(level, index), (_WIDTH - held) * HASH_BYTES
+            tile = self._tiles[id] = (self._hashes(level, position - held, held) if held else b"") + hashes[:room]
+            changes.put(TILES, {"id": id, "hashes": tile})
+            if len(hashes) >= room:
+                self._add(level + 1, index, _root(tile), changes)
+            position, hashes = position - held + _WIDTH, hashes[room:]
 
     def _hashes(self, level: int, first: int, count: int) -> bytes:
         index, offset = divmod(first, _WIDTH)

@@ -65,8 +65,8 @@ def test_a_server_signs_by_itself_and_verify_catches_the_databases_owner(install
     server.kill()
 
     on_postgres = "LEDGER_DATABASE_URL" in installation.env
-    guard = "DROP TRIGGER events_refuse_change ON events" if on_postgres else "DROP TRIGGER events_refuse_delete"
-    sql(installation, guard, "DELETE FROM events WHERE sequence = 9")
+    guard = "DROP TRIGGER events_refuse_change ON entries" if on_postgres else "DROP TRIGGER events_refuse_delete"
+    sql(installation, guard, "DELETE FROM entries WHERE sequence = 9")
     (installation.home / "secret.key").unlink()
     assert (
         "Entry 9 of tenant 'default' is missing"
@@ -103,13 +103,11 @@ async def test_the_clients_evidence_methods(installation, tmp_path):
 
 
 def change_entry(service, sequence):
-    [row] = service.rows("SELECT state FROM events WHERE sequence = ?", sequence)
-    service.execute(
-        "UPDATE events SET state = ? WHERE sequence = ?",
-        changed := row["state"].replace(b'"flow"', b'"flaw"'),
-        sequence,
-    )
-    return row["state"], changed
+    read = "SELECT state, body FROM events JOIN entries USING (tenant, sequence) WHERE sequence = ?"
+    [before] = service.rows(read, sequence)
+    changed = before["body"].replace(b'"flow"', b'"flaw"')
+    service.execute("UPDATE entries SET body = ? WHERE sequence = ?", changed, sequence)
+    return before["state"], service.rows(read, sequence)[0]["state"]
 
 
 def change_entry_and_its_leaf(service, sequence):
@@ -121,11 +119,11 @@ def change_entry_and_its_leaf(service, sequence):
 def replace_as_text(service):
     """On SQLite this also changes every entry's type from blob to text."""
     text = (
-        "replace(state, ?, ?)"
+        "replace(body, ?, ?)"
         if service.database.dialect == "sqlite"
-        else "convert_to(replace(convert_from(state, 'UTF8'), ?, ?), 'UTF8')"
+        else "convert_to(replace(convert_from(body, 'UTF8'), ?, ?), 'UTF8')"
     )
-    service.execute(f"UPDATE events SET state = {text}", '"pick":"refund"', '"pick":"dismiss"')
+    service.execute(f"UPDATE entries SET body = {text}", '"pick":"refund"', '"pick":"dismiss"')
 
 
 def rewrite_with_no_checkpoint(service):
@@ -135,9 +133,9 @@ def rewrite_with_no_checkpoint(service):
 
 
 SWAP = [
-    "UPDATE events SET sequence = 0 WHERE sequence = 20",
-    "UPDATE events SET sequence = 20 WHERE sequence = 21",
-    "UPDATE events SET sequence = 21 WHERE sequence = 0",
+    "UPDATE entries SET sequence = 0 WHERE sequence = 20",
+    "UPDATE entries SET sequence = 20 WHERE sequence = 21",
+    "UPDATE entries SET sequence = 21 WHERE sequence = 0",
 ]
 
 
@@ -145,14 +143,15 @@ SWAP = [
     ("damage", "message"),
     [
         (lambda service: change_entry(service, 20), "Entry 20 of tenant 'acme' is not the one that was signed"),
-        (["DELETE FROM events WHERE sequence IN (20, 21)"], "Entry 20 of tenant 'acme' is missing"),
+        (["DELETE FROM entries WHERE sequence IN (20, 21)"], "Entry 20 of tenant 'acme' is missing"),
         (
-            ["DELETE FROM events WHERE sequence = 284", "UPDATE heads SET sequence = 283"],
+            ["DELETE FROM entries WHERE sequence = 284", "UPDATE heads SET sequence = 283"],
             "Entry 284 of tenant 'acme' is missing",
         ),
         (SWAP, "Entry 20 of tenant 'acme' is not the one that was signed"),
+        (["UPDATE entries SET time = time - 1 WHERE sequence = 20"], "Entry 20 of tenant 'acme' is not the one"),
         (
-            ["UPDATE events SET time = time - 1 WHERE sequence = 20"],
+            ["UPDATE entries SET kind = 'step' WHERE sequence = 20"],
             "Entry 20 of tenant 'acme' does not match its columns",
         ),
         (["UPDATE heads SET sequence = 283"], "The head of tenant 'acme' is at 283"),
@@ -171,7 +170,7 @@ SWAP = [
         (["DELETE FROM runs WHERE sequence = 5"], "in runs does not follow from entry 5"),
         (["INSERT INTO api_keys (id, tenant, sequence) VALUES ('invented', 'acme', 999)"], "api_keys has a row at 999"),
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_each_kind_of_tampering_with_the_database_is_named(service, api, damage, message):
     api.publish(one_decision())

@@ -141,7 +141,7 @@ def test_processes_that_sign_at_once_sign_one_history(config, service, api):
     [
         (["UPDATE tiles SET hashes = substr(hashes, 33)"], True),
         (["UPDATE tiles SET hashes = (SELECT substr(state, 1, 256) FROM events WHERE sequence = 1)"], True),
-        (["DELETE FROM events WHERE sequence = 8", "UPDATE heads SET sequence = 7"], True),
+        (["DELETE FROM entries WHERE sequence = 8", "UPDATE heads SET sequence = 7"], True),
         (["UPDATE checkpoints SET note = replace(note, '\n8\n', '\n4\n')"], True),
         (["UPDATE signing_keys SET public_key = '00' || substr(public_key, 5) || '00'"], True),
         (["DELETE FROM checkpoints"], True),
@@ -174,9 +174,9 @@ def test_a_rebuild_cannot_launder_a_changed_event(service, api):
     api.publish(one_decision())
     api.start()
     before, live = api.checkpoint(), service.projections()
-    [row] = service.rows("SELECT state FROM events WHERE sequence = 7")
+    [row] = service.rows("SELECT body FROM entries WHERE sequence = 7")
     service.lift_guards()
-    service.execute("UPDATE events SET state = ? WHERE sequence = 7", row["state"].replace(b"refund", b"dismiss"))
+    service.execute("UPDATE entries SET body = ? WHERE sequence = 7", row["body"].replace(b"refund", b"dismiss"))
     for stretch in (1, 100):
         with pytest.raises(DamagedLog, match="Entry 7 of tenant 'acme' is not the one that was signed"):
             service.rebuild(stretch)

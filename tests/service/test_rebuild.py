@@ -74,8 +74,8 @@ def test_b13_rebuilding_while_writes_go_on_shows_no_half_filled_view_and_asks_no
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        ("DELETE FROM events WHERE sequence = 9", "Entry 9 of tenant 'acme' is missing"),
-        ("UPDATE events SET actor = 'someone else' WHERE sequence = 9", "Entry 9 of tenant 'acme' does not match"),
+        ("DELETE FROM entries WHERE sequence = 9", "Entry 9 of tenant 'acme' is missing"),
+        ("UPDATE entries SET actor = 'someone else' WHERE sequence = 9", "Entry 9 of tenant 'acme' does not match"),
     ],
 )
 def test_a_damaged_log_is_named_rather_than_projected(service, api, damage, message):

@@ -1,11 +1,13 @@
 """What both stores promise. Each test runs on SQLite and on PostgreSQL."""
 
 import asyncio
+import json
+import random
 import sqlite3
 import threading
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from eventsourcing.persistence import OperationalError, PersistenceError
@@ -13,11 +15,14 @@ from eventsourcing.persistence import OperationalError, PersistenceError
 from decision_ledger.config import BadConfig
 from decision_ledger.domain.aggregate import Act
 from decision_ledger.domain.tenant import Tenant
+from decision_ledger.domain.times import EPOCH
 from decision_ledger.projections.rebuild import reproject
 from decision_ledger.store import migrations
 from decision_ledger.store.commits import Commit, Conflict, Receipt
 from decision_ledger.store.leases import LEASES
 from decision_ledger.store.migrations import WrongLedger
+from decision_ledger.store.private import TEXTS
+from decision_ledger.store.recorder import row_of
 from decision_ledger.wiring import open_database, open_ledger
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
@@ -30,8 +35,8 @@ async def store(config):
         yield ledger.context.store
 
 
-def creating(name):
-    Tenant.create(act := Act(NOW), name)
+def creating(name, time=NOW):
+    Tenant.create(act := Act(time), name)
     return Commit(act.events)
 
 
@@ -45,12 +50,37 @@ def log(store):
     return [(row["tenant"], row["sequence"]) for row in rows]
 
 
-async def test_an_event_comes_back_as_it_went_in_and_its_entry_is_the_stored_bytes(store):
-    commit = creating("a")
-    [entry] = (await store.commit(commit)).entries
-    assert list(store.application.events.get("tenant/a")) == commit.events
-    assert [stored.state for stored in store.application.recorder.select_events("tenant/a")] == [entry.line]
-    assert b"\n" not in entry.line
+def line_of(store, receipt):
+    """The entry as the first schema stored it whole."""
+    [entry], [ledger] = receipt.entries, store.database.fetch("SELECT id FROM ledger")
+    envelope = {
+        "specversion": "1.0",
+        "id": f"{row_of(receipt, entry)['nonce']}-{entry.sequence}",
+        "source": f"urn:ledger:{ledger['id']}:{entry.event.tenant}",
+        "type": entry.event.TOPIC,
+        "subject": entry.event.originator_id,
+        "streamversion": entry.event.originator_version,
+        "sequence": f"{entry.sequence:020}",
+        "time": entry.event.timestamp.isoformat(timespec="microseconds").replace("+00:00", "Z"),
+        "data": {},
+    }
+    return json.dumps(envelope, separators=(",", ":")).encode()
+
+
+async def test_an_event_comes_back_as_it_went_in_and_its_entry_has_the_same_bytes_in_any_time_zone(config):
+    draw = random.Random(1).randrange
+    times = [EPOCH, datetime(2028, 2, 29, 23, 59, 59, 999_999, UTC), datetime.max.replace(tzinfo=UTC)]
+    times += [EPOCH + timedelta(seconds=draw(2**33), microseconds=draw(10 ** draw(7))) for _ in range(50)]
+    url = config.database_url and config.database_url + "%20-ctimezone%3DAsia/Kathmandu%20-cdatestyle%3DGerman"
+    async with open_ledger(replace(config, database_url=url)) as ledger:
+        store = ledger.context.store
+        for number, time in enumerate(times):
+            receipt = await store.commit(commit := creating(f"A._-{number}", time))
+            stream = commit.events[0].originator_id
+            assert list(store.application.events.get(stream)) == commit.events
+            assert [each.state for each in store.application.recorder.select_events(stream)] == [
+                line_of(store, receipt)
+            ]
 
 
 async def test_waiting_commands_share_a_transaction_and_a_conflict_fails_alone(store):
@@ -99,13 +129,13 @@ async def test_b6_a_later_writer_never_shows_before_an_earlier_one(config, store
     await store.commit(creating("a"))
     async with open_ledger(config) as other:
         slow = replace(changing(store, "a", 1), condition=lambda _: holding.set() or release.wait(30))
-        first = asyncio.create_task(store.commit(slow))
+        first = asyncio.create_task(asyncio.to_thread(store.application.commit, [slow]))
         await asyncio.to_thread(holding.wait, 30)
         second = asyncio.create_task(other.administration.create_key("a", "admin", "second"))
         await asyncio.wait([second], timeout=0.3)
         assert (second.done(), log(store)) == (False, [("a", 1)])
         release.set()
-        assert (await first).entries[0].sequence == 2
+        assert (await first)[0].entries[0].sequence == 2
         await second
     assert log(store) == [("a", 1), ("a", 2), ("a", 3)]
 
@@ -125,14 +155,54 @@ async def test_a_commit_whose_connection_is_lost_is_written_exactly_once(store, 
 
     monkeypatch.setattr(database, "_writing", losing_the_connection_once)
     monkeypatch.setattr(database, "_recover", lambda error: True)
-    [entry] = (await store.commit(creating("a"))).entries
-    assert [stored.state for stored in store.application.recorder.select_events("tenant/a")] == [entry.line]
+    receipt = await store.commit(creating("a"))
+    assert [stored.state for stored in store.application.recorder.select_events("tenant/a")] == [
+        line_of(store, receipt)
+    ]
+
+
+async def test_the_event_loop_goes_on_while_a_commit_waits_for_the_lock(store):
+    holding, release = threading.Event(), threading.Event()
+    holder = asyncio.create_task(asyncio.to_thread(store.database.write, lambda s: hold(s, holding, release)))
+    await asyncio.to_thread(holding.wait, 30)
+    waiting = asyncio.create_task(store.commit(creating("a")))
+    await asyncio.wait([waiting], timeout=0.2)
+    assert (waiting.done(), await store.configured("a")) == (False, None)
+    release.set()
+    await asyncio.gather(holder, waiting)
+    assert await store.configured("a") == 1
+
+
+def hold(session, holding, release):
+    session.all("SELECT 1")
+    holding.set()
+    release.wait(30)
+
+
+async def test_rows_keep_any_text_and_bytes_however_large(store):
+    texts = ['a"b', "c\\", "{d,e}", "NULL", "null", "", " f ", "é🦓", "line\nbreak\t\x01", "?", "%s", "$1"]
+    for group in ([text] for text in texts), [texts]:
+        for ids in group:
+            commit = Commit([])
+            for id in ids:
+                commit.changes.put(TEXTS, {"id": id, "sealed": id.encode() + b"\0\xff", "expires_at": None})
+            await store.commit(commit)
+        stored = {row["id"]: row["sealed"] for row in await store.fetch("SELECT * FROM texts")}
+        assert stored == {text: text.encode() + b"\0\xff" for text in texts}
+    large = random.Random(1).randbytes(5 * 2**20)  # more than a socket takes at once
+    (commit := Commit([])).changes.put(TEXTS, {"id": "large", "sealed": large, "expires_at": 2**62})
+    await store.commit(commit)
+    assert await store.fetch("SELECT sealed, expires_at FROM texts WHERE id = 'large'") == [
+        {"sealed": large, "expires_at": 2**62}
+    ]
 
 
 async def test_the_database_refuses_to_change_an_event(store):
     await store.commit(creating("a"))
-    own = {"sqlite": "REPLACE INTO events SELECT * FROM events", "postgres": "TRUNCATE events"}[store.database.dialect]
-    for sql in ("UPDATE events SET topic = 'x'", "DELETE FROM events", own):
+    own = {"sqlite": "REPLACE INTO entries SELECT * FROM entries", "postgres": "TRUNCATE entries"}[
+        store.database.dialect
+    ]
+    for sql in ("UPDATE entries SET topic = 'x'", "DELETE FROM entries", own):
         with pytest.raises(DATABASE_ERRORS, match="append-only"):
             store.database.write(lambda session, sql=sql: session.execute(sql))
     assert log(store) == [("a", 1)]

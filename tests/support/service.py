@@ -50,7 +50,7 @@ class Service:
     def lift_guards(self):
         """As the database's owner can."""
         if self.database.dialect == "postgres":
-            return self.execute("DROP TRIGGER events_refuse_change ON events")
+            return self.execute("DROP TRIGGER events_refuse_change ON entries")
         for name in ("update", "delete", "replace"):
             self.execute(f"DROP TRIGGER events_refuse_{name}")
         return None

@@ -29,7 +29,6 @@ COOKIE = "ledger_console"
 class Visit(Call):
     def __init__(self, request: Request) -> None:
         super().__init__(request.scope, request.receive)
-        self.ledger = request.state.ledger
         self.sign_ins = self.ledger.sign_ins
         self.cookie = self.cookies.get(COOKIE) or new_token()
         """Before signing in it is only a random value, for the sign-in form's token to be bound to."""

@@ -17,8 +17,9 @@ from ..errors import ModelError
 from ..protocol import Reply, Request
 from ..text import encode
 from ..wire import read_reply, write_questions
+from .connection import MAX_REPLY_BYTES
 from .settings import Count, Name, Settings, with_options
-from .transport import MAX_REPLY_BYTES, parse, read_capped
+from .transport import parse
 
 
 class CommandSettings(Settings):
@@ -60,7 +61,7 @@ class CommandModel:
             with contextlib.suppress(ConnectionError, RuntimeError):  # or may have ended already
                 process.stdin.write(data)
                 process.stdin.close()
-            output = await read_capped(process.stdout)
+            output = await _read_capped(process.stdout)
             if output is None:
                 raise ModelError("protocol", f"the reply is over {MAX_REPLY_BYTES} bytes")
             status = await process.wait()
@@ -86,3 +87,12 @@ async def _stop(process: Process) -> None:
         async with asyncio.timeout(1):  # A child that left the group could hold the pipe open for ever.
             await process.stdout.read()  # Until the pipe is empty, the process is not reported as ended.
             await process.wait()
+
+
+async def _read_capped(stream: asyncio.StreamReader) -> bytes | None:
+    """Everything in the stream, or None as soon as it is over the cap."""
+    try:
+        await stream.readexactly(MAX_REPLY_BYTES + 1)
+    except asyncio.IncompleteReadError as ended:
+        return ended.partial
+    return None

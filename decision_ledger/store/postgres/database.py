@@ -1,14 +1,13 @@
-"""The PostgreSQL store."""
+"""Connections and transactions."""
 
 import inspect
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from functools import lru_cache
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
-import orjson
 import psycopg
-from eventsourcing.persistence import StoredEvent
+from eventsourcing.persistence import OperationalError, PersistenceError, StoredEvent
 from eventsourcing.postgres import ConnectionPool, PostgresAggregateRecorder, PostgresDatastore
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import DictRow, dict_row
@@ -16,8 +15,11 @@ from psycopg.sql import SQL, Identifier
 from psycopg_pool import PoolTimeout
 
 from decision_ledger.store.database import LOCK_WAIT_SECONDS, Database, StoreUnavailable
-from decision_ledger.store.recorder import LOG, LedgerRecorder, Projections
-from decision_ledger.store.tables import Changes, Row, Session, Table
+from decision_ledger.store.lanes import Lane
+from decision_ledger.store.postgres.loop_lane import LoopLane
+from decision_ledger.store.postgres.statements import ADAPTERS, arguments, numbered, writing
+from decision_ledger.store.recorder import LedgerRecorder, Project
+from decision_ledger.store.tables import Changes, Row, Session
 
 _CONNECT_SECONDS = 2
 # An advisory lock rather than the library's table lock, which autovacuum would have to wait for.
@@ -44,7 +46,7 @@ _SETTINGS = (
 def _options(url: str) -> dict[str, Any]:
     given = conninfo_to_dict(url)
     ours = {option: value for option, value in _LIBPQ.items() if option not in given}
-    return {"autocommit": True, "row_factory": dict_row, "client_encoding": "UTF8"} | ours
+    return {"autocommit": True, "row_factory": dict_row, "client_encoding": "UTF8", "context": ADAPTERS} | ours
 
 
 class _Datastore(PostgresDatastore):
@@ -57,7 +59,7 @@ class _Datastore(PostgresDatastore):
             kwargs=_options(url),
             configure=lambda connection: connection.execute(_SETTINGS).close(),
             min_size=1,
-            max_size=10,
+            max_size=8,
             open=False,
             timeout=_CONNECT_SECONDS,
             # The pool's back-off doubles. Giving up early lets the next call reconnect at once after a long outage.
@@ -68,55 +70,20 @@ class _Datastore(PostgresDatastore):
         """Only the library's insert needs its composite type."""
 
 
-@lru_cache(maxsize=1024)
-def _translated(sql: str) -> bytes:
-    return sql.replace("%", "%%").replace("?", "%s").encode()
-
-
-def _upsert(table: Table) -> str:
-    values = ", ".join(
-        f"decode(r->>'{column}', 'hex')" if kind == "bytea" else f"(r->>'{column}')::{kind}"
-        for column, kind in table.columns.items()
-    )
-    rows = f"SELECT {values} FROM jsonb_array_elements(?::jsonb) r"
-    return f"INSERT INTO {table.name} ({', '.join(table.columns)}) {rows} {table.on_conflict}"
-
-
-@lru_cache(maxsize=1024)
-def _one_statement(deleting: tuple[Table, ...], putting: tuple[Table, ...]) -> str:
-    parts = [f"DELETE FROM {table.name} WHERE id = ANY(?)" for table in deleting] + [_upsert(t) for t in putting]
-    return "WITH " + ", ".join(f"part{index} AS ({part})" for index, part in enumerate(parts)) + " SELECT"
-
-
-def _arguments(parameters: tuple[Any, ...]) -> list[Any]:
-    """A list of text goes as an array's literal, because psycopg's adapter looks at each item in Python."""
-    return [_array(each) if type(each) is list else each for each in parameters]
-
-
-def _array(texts: list[str]) -> str:
-    return "{" + ",".join(['"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"' for text in texts]) + "}"
-
-
 class _Session:
     def __init__(self, connection: psycopg.Connection[DictRow]) -> None:
-        self._cursor = connection.cursor(binary=True)  # so that entries do not travel as hex
+        self._cursor = psycopg.RawCursor(connection)
 
     def all(self, sql: str, *parameters: Any) -> list[Row]:
-        return self._cursor.execute(_translated(sql), _arguments(parameters)).fetchall()
+        self.execute(sql, *parameters)
+        return self._cursor.fetchall()
 
     def execute(self, sql: str, *parameters: Any) -> None:
-        self._cursor.execute(_translated(sql), _arguments(parameters))
+        self._cursor.execute(numbered(sql), arguments(parameters), binary=True)  # so that entries do not travel as hex
 
     def write(self, changes: Changes) -> None:
-        """Each table's rows go as one JSON parameter, which is faster than COPY, unnest or executemany."""
-        deleted = {table: list(ids) for table, ids in changes.deleted.items() if ids}
-        put = {
-            table: orjson.dumps(list(rows.values()), default=bytes.hex).decode()
-            for table, rows in sorted(changes.rows.items(), key=lambda item: item[0].name)
-            if rows
-        }
-        if deleted or put:
-            self.execute(_one_statement(tuple(deleted), tuple(put)), *deleted.values(), *put.values())
+        if statement := writing(changes):
+            self.execute(statement[0], *statement[1])
 
 
 @contextmanager
@@ -125,9 +92,13 @@ def _sorting_errors() -> Iterator[None]:
     try:
         yield
     except (psycopg.errors.ReadOnlySqlTransaction, psycopg.errors.IdleInTransactionSessionTimeout) as error:
-        raise psycopg.OperationalError(str(error)) from error  # as after a failover
+        raise OperationalError(str(error)) from error  # as after a failover
     except psycopg.errors.ProgramLimitExceeded as error:
-        raise psycopg.DataError(str(error)) from error
+        raise PersistenceError(str(error)) from error
+    except (psycopg.OperationalError, psycopg.InterfaceError) as error:
+        raise OperationalError(str(error)) from error
+    except psycopg.Error as error:
+        raise PersistenceError(str(error)) from error
 
 
 class PostgresDatabase(Database):
@@ -137,10 +108,22 @@ class PostgresDatabase(Database):
         self._url = url
         self.datastore = _Datastore(url)
 
+    def lane(self, name: str) -> Lane:
+        # Windows' event loop cannot watch a socket.
+        return super().lane(name) if sys.platform == "win32" else LoopLane(self._connect)
+
+    def _connect(self) -> psycopg.Connection[DictRow]:
+        try:
+            connection = psycopg.Connection[DictRow].connect(self._url, **_options(self._url))
+            connection.execute(_SETTINGS)
+        except psycopg.Error as error:
+            raise self._unavailable(error) from error
+        return connection
+
     def fetch(self, sql: str, *parameters: Any) -> list[Row]:
         def attempt() -> list[Row]:
-            with self.datastore.get_connection() as connection:
-                return _Session(connection).all(sql, *parameters)
+            with self._transaction() as session:
+                return session.all(sql, *parameters)
 
         return self.persevere(attempt)
 
@@ -153,13 +136,23 @@ class PostgresDatabase(Database):
 
     @contextmanager
     def _transaction(self, *opening: str) -> Iterator[Session]:
-        # In a pipeline only a statement whose rows are needed costs a round trip.
-        with self.datastore.get_connection() as connection, _sorting_errors(), connection.pipeline():
-            session = _Session(connection)
+        """With no `opening`, each statement stands alone."""
+        lane = LoopLane.current()
+        with _sorting_errors(), lane.session() if lane else self._pooled(bool(opening)) as session:
             for statement in opening:
                 session.execute(statement)
             yield session
-            session.execute("COMMIT")
+            if opening:
+                session.execute("COMMIT")
+
+    @contextmanager
+    def _pooled(self, pipelined: bool) -> Iterator[Session]:
+        with (
+            self.datastore.get_connection() as connection,
+            _sorting_errors(),  # before the library sorts them its own way
+            connection.pipeline() if pipelined else nullcontext(),
+        ):
+            yield _Session(connection)
 
     def check_writable(self, session: Session) -> None:
         if session.all("SELECT 1 WHERE pg_is_in_recovery() OR current_setting('default_transaction_read_only')::bool"):
@@ -175,7 +168,7 @@ class PostgresDatabase(Database):
                 async for _ in connection.notifies():
                     heard()
         except psycopg.Error as error:
-            raise StoreUnavailable(f"The database is unavailable: {super()._explain(error)}") from error
+            raise self._unavailable(error) from error
 
     def _recover(self, error: Exception) -> bool:
         if isinstance(error.__cause__, PoolTimeout | psycopg.errors.LockNotAvailable):
@@ -195,8 +188,8 @@ class PostgresDatabase(Database):
     def has_table(self, session: Session, name: str) -> bool:
         return bool(session.all("SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = ?", name))
 
-    def recorder(self, ledger_id: str, projections: Projections) -> LedgerRecorder:
-        return PostgresRecorder(self, ledger_id, projections)
+    def recorder(self, project: Project) -> LedgerRecorder:
+        return PostgresRecorder(self, project)
 
     def close(self) -> None:
         self.datastore.close()
@@ -206,11 +199,11 @@ class PostgresRecorder(LedgerRecorder, PostgresAggregateRecorder):
     # The library retries a read ten times, which would hold a 503 back for many seconds.
     _select_once = inspect.unwrap(PostgresAggregateRecorder.select_events)
 
-    def __init__(self, database: PostgresDatabase, ledger_id: str, projections: Projections) -> None:
-        PostgresAggregateRecorder.__init__(self, database.datastore, events_table_name=LOG.name)
-        LedgerRecorder.__init__(self, database, ledger_id, projections)
+    def __init__(self, database: PostgresDatabase, project: Project) -> None:
+        PostgresAggregateRecorder.__init__(self, database.datastore, events_table_name="events")
+        LedgerRecorder.__init__(self, database, project)
         # With no schema, so that the URL's search_path applies as it does to every other query.
-        self.select_events_statement = SQL("SELECT * FROM {} WHERE originator_id = %s").format(Identifier(LOG.name))
+        self.select_events_statement = SQL("SELECT * FROM {} WHERE originator_id = %s").format(Identifier("events"))
 
     def select_events(self, originator_id: Any, **bounds: Any) -> Sequence[StoredEvent]:
         stored: Sequence[StoredEvent] = self._select_once(originator_id, **bounds)

@@ -1,0 +1,79 @@
+"""The project's SQL, and its rows, in the forms that PostgreSQL takes fastest."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import chain
+from operator import itemgetter
+from struct import Struct
+from typing import Any
+
+import orjson
+from psycopg import postgres, pq
+from psycopg.adapt import AdaptersMap, Dumper
+
+from decision_ledger.store.tables import Changes, Table
+
+_BYTEA = postgres.types["bytea"]
+_ARRAY_HEADER = Struct("!5i")  # dimensions, has nulls, the items' type, length, first index
+_LENGTH = Struct("!i")
+
+
+class _Blobs(tuple[bytes, ...]):
+    """A column of bytes, none of them null."""
+
+
+class _BlobsDumper(Dumper):
+    format, oid = pq.Format.BINARY, _BYTEA.array_oid
+
+    def dump(self, obj: _Blobs) -> bytes:
+        items = chain.from_iterable(zip(map(_LENGTH.pack, map(len, obj)), obj, strict=True))
+        return b"".join([_ARRAY_HEADER.pack(1, 0, _BYTEA.oid, len(obj), 1), *items])
+
+
+ADAPTERS = AdaptersMap(postgres.adapters)
+ADAPTERS.register_dumper(_Blobs, _BlobsDumper)
+
+
+def _array(values: Sequence[Any]) -> str:
+    """An array's literal, because psycopg's adapter looks at each item in Python. Without escapes it is nearly JSON."""
+    items = orjson.dumps(values).decode()[1:-1]
+    if "\\" in items:
+        items = ",".join("null" if text is None else _quoted(text) for text in values)
+    return f"{{{items}}}"
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def arguments(parameters: Sequence[Any]) -> list[Any]:
+    return [_array(each) if type(each) is list else each for each in parameters]
+
+
+@lru_cache(maxsize=1024)
+def numbered(sql: str) -> bytes:
+    first, *rest = sql.split("?")
+    return (first + "".join(f"${number}{part}" for number, part in enumerate(rest, 1))).encode()
+
+
+def writing(changes: Changes) -> tuple[str, list[Any]] | None:
+    """One statement for all the changes, with an array for each column. That takes the server half the time of JSON."""
+    deleting = tuple(table for table, ids in changes.deleted.items() if ids)
+    putting = tuple(sorted((table for table, rows in changes.rows.items() if rows), key=lambda table: table.name))
+    parameters: list[Any] = [list(changes.deleted[table]) for table in deleting]
+    for table in putting:
+        columns = zip(*map(itemgetter(*table.columns), changes.rows[table].values()), strict=True)
+        for kind, values in zip(table.columns.values(), columns, strict=True):
+            parameters.append(_Blobs(values) if kind == "bytea" else _array(values))
+    return (_one_statement(deleting, putting), parameters) if parameters else None
+
+
+def _upsert(table: Table) -> str:
+    values = ", ".join(f"unnest(?::{kind}[])" for kind in table.columns.values())
+    return f"INSERT INTO {table.name} ({', '.join(table.columns)}) SELECT {values} {table.on_conflict}"
+
+
+@lru_cache(maxsize=1024)
+def _one_statement(deleting: tuple[Table, ...], putting: tuple[Table, ...]) -> str:
+    parts = [f"DELETE FROM {table.name} WHERE id = ANY(?)" for table in deleting] + [_upsert(t) for t in putting]
+    return "WITH " + ", ".join(f"part{index} AS ({part})" for index, part in enumerate(parts)) + " SELECT"

@@ -1,0 +1,174 @@
+"""The HTTP client under every hosted model, against servers that write their replies byte by byte."""
+
+import asyncio
+import gzip
+import re
+import ssl
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import uvloop
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from decision_ledger.models import ModelError
+from decision_ledger.models.adapters import connection
+from decision_ledger.models.adapters.connection import MAX_REPLY_BYTES
+from decision_ledger.models.adapters.transport import Transport
+from tests.models.support import until
+
+CLOSE = object()
+
+
+def reply(body=b'{"a":1}', *headers, start=b"HTTP/1.1 200 OK"):
+    return b"\r\n".join([start, b"Content-Length: %d" % len(body), *headers, b"", body])
+
+
+class Server:
+    """Answers each request with the next script: bytes to send apart, and perhaps `CLOSE`."""
+
+    def __init__(self, *scripts, tls=None):
+        self.scripts, self.tls, self.heads, self.opened, self.closed = list(scripts), tls, [], 0, 0
+        self.transport = Transport()
+
+    async def __aenter__(self):
+        self.server = await asyncio.start_server(self.serve, "127.0.0.1", 0, ssl=self.tls)
+        self.port = self.server.sockets[0].getsockname()[1]
+        return self
+
+    async def __aexit__(self, *_):
+        await self.transport.aclose()
+        await until(lambda: self.closed == self.opened)
+        self.server.close()
+
+    async def serve(self, reader, writer):
+        self.opened += 1
+        try:
+            while True:
+                self.heads.append(head := await reader.readuntil(b"\r\n\r\n"))
+                await reader.readexactly(int(re.search(rb"Content-Length: (\d+)", head)[1]))
+                for part in self.scripts.pop(0):
+                    if part is CLOSE:
+                        return
+                    writer.write(part)
+                    await writer.drain()
+                    await asyncio.sleep(0.002)
+        except (OSError, asyncio.IncompleteReadError):
+            pass
+        finally:
+            writer.close()
+            self.closed += 1
+
+    def post(self, host="127.0.0.1", path="/v1/x"):
+        return self.transport.post(f"http{'s' * bool(self.tls)}://{host}:{self.port}{path}", {"A": "b"}, {"q": "é"})
+
+    async def failure(self, **where):
+        with pytest.raises(ModelError) as raised:
+            await self.post(**where)
+        return raised.value
+
+
+CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
+READABLE = {
+    "a byte at a time": ([bytes([byte]) for byte in reply()], 1),
+    "chunked": ([CHUNKED, b'3\r\n{"a\r\n', b'4\r\n":1}\r\n0\r\nTrailer: x\r\n\r\n'], 1),
+    "after early hints": ([b"HTTP/1.1 103 Early Hints\r\nContent-Encoding: gzip\r\n\r\n", reply()], 1),
+    "compressed": ([reply(gzip.compress(b'{"a":1}'), b"content-encoding: GZIP")], 1),
+    "ended by closing": ([b'HTTP/1.0 200 OK\r\n\r\n{"a"', b":1}", CLOSE], 2),
+    "told to close": ([reply(b'{"a":1}', b"Connection: close")], 2),
+    "with a second reply behind it": ([reply() + reply(b'{"a":"wrong"}')], 2),
+    "with half a second reply behind it": ([reply() + reply(b'{"a":"wrong"}')[:20]], 2),
+}
+
+
+@pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
+@pytest.mark.parametrize(("script", "connections"), READABLE.values(), ids=READABLE)
+def test_a_reply_is_read_and_its_connection_is_reused_only_if_that_is_safe(run, script, connections):
+    async def main():
+        async with Server(script, [reply(b'{"a":2}')]) as server:
+            assert [await server.post(), await server.post(), server.opened] == [{"a": 1}, {"a": 2}, connections]
+
+    run(main())
+
+
+BROKEN = {
+    "nothing": ([CLOSE], "unavailable: the connection"),
+    "half a head": ([reply()[:20], CLOSE], "unavailable: the connection"),
+    "half a body": ([reply(b"123")[:-1], CLOSE], "unavailable: the connection"),
+    "half the chunks": ([CHUNKED + b"2\r\n{}\r\n", CLOSE], "unavailable: the connection"),
+    "bad compression": ([reply(b"{}", b"Content-Encoding: gzip")], "unavailable: the connection"),
+    "another protocol": ([b"SSH-2.0-OpenSSH\r\n"], "does not speak HTTP"),
+    "an upgrade": ([b"HTTP/1.1 101 Go\r\nConnection: upgrade\r\nUpgrade: h2c\r\n\r\n"], "does not speak HTTP"),
+    "an endless head": ([b"HTTP/1.1 200 OK\r\n", *[b"A: " + b"b" * 2**20 + b"\r\n"] * 9], "does not speak HTTP"),
+    "an endless body": ([b"HTTP/1.1 200 OK\r\n\r\n", *[b" " * 2**20] * 9], "the reply is over"),
+    "a large body": ([reply(b" " * MAX_REPLY_BYTES + b"1")], "the reply is over"),
+    "a bomb": ([reply(gzip.compress(b" " * 2**25, 1), b"Content-Encoding: gzip")], "the reply is over"),
+    "a page": ([reply(b"<p>", b"Content-Type: Text/HTML; charset=x")], "a reply (type text/html)"),
+}
+
+
+@pytest.mark.parametrize(("script", "told"), BROKEN.values(), ids=BROKEN)
+async def test_a_broken_reply_is_named_and_spoils_no_later_call(script, told):
+    async with Server(script, [reply()]) as server:
+        assert told in str(await server.failure())
+        assert await server.post() == {"a": 1}
+
+
+async def test_the_request_names_its_host_and_escapes_its_path():
+    async with Server([reply()]) as server:
+        await server.post("localhost", "/a b/é")
+        lines = server.heads[0].decode().split("\r\n")
+        assert lines[:2] == ["POST /a%20b/%C3%A9 HTTP/1.1", f"Host: localhost:{server.port}"]
+        assert {"A: b", "Content-Length: 10"} <= set(lines)
+
+
+async def test_a_late_reply_to_a_cancelled_call_never_reaches_the_next():
+    async with Server([b""] * 50 + [reply(b'"late"')], [reply()]) as server:
+        call = asyncio.create_task(server.post())
+        await until(lambda: server.heads)
+        call.cancel()
+        await asyncio.wait([call])
+        assert (await server.post(), server.opened) == ({"a": 1}, 2)
+
+
+async def test_a_connection_that_either_end_closed_while_idle_is_replaced(monkeypatch):
+    monkeypatch.setattr(connection, "IDLE_SECONDS", 0.05)
+    async with Server([reply(), CLOSE], [b""] * 50 + [reply()], [reply()]) as server:
+        for closed in (1, 2, 3):
+            assert await server.post() == {"a": 1}
+            await until(lambda closed=closed: server.closed == closed)
+            await asyncio.sleep(0.01)
+
+
+@pytest.fixture
+def certificate(tmp_path):
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name = x509.Name.from_rfc4514_string("CN=localhost")
+    signed = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(days=1), now + timedelta(days=1))
+        .add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), critical=False)
+        .sign(key, hashes.SHA256())
+    )
+    pem = serialization.Encoding.PEM
+    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    (file := tmp_path / "localhost.pem").write_bytes(signed.public_bytes(pem) + private)
+    connection._tls.cache_clear()
+    yield file
+    connection._tls.cache_clear()
+
+
+@pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
+def test_https_needs_a_trusted_certificate_for_that_name(run, certificate, monkeypatch):
+    (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(certificate)
+
+    async def main():
+        async with Server([reply()], [reply()], tls=tls) as server:
+            assert "SSLCertVerificationError" in str(await server.failure(host="localhost"))
+            monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+            connection._tls.cache_clear()
+            assert "SSLCertVerificationError" in str(await server.failure(host="127.0.0.1"))
+            assert [await server.post("localhost"), await server.post("localhost")] == [{"a": 1}] * 2
+            assert (len(server.heads), server.opened) == (2, 1)
+
+    run(main())
