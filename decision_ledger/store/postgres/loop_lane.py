@@ -7,6 +7,7 @@ blocking code, the same that SQLite runs on a thread.
 
 import asyncio
 import os
+import select
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -112,6 +113,8 @@ class _Pipeline:
         # A copy, because libpq closes its own when the connection fails, while the loop would still be watching it.
         self._socket, self._loop = os.dup(self._libpq.socket), asyncio.get_running_loop()
         self._loop.add_reader(self._socket, resume)
+        self._readable = select.poll()
+        self._readable.register(self._socket, select.POLLIN)
 
     def all(self, sql: str, *parameters: Any) -> list[Row]:
         loader = self._send(sql, parameters)
@@ -155,7 +158,8 @@ class _Pipeline:
             libpq.consume_input()
         while not self._is_settled:
             if libpq.is_busy():
-                _give_way()
+                if not self._readable.poll(0):  # uvloop tells of a reset only once, even if there is data before it
+                    _give_way()
                 libpq.consume_input()
             elif (result := libpq.get_result()) is None:  # between two statements
                 if libpq.status == pq.ConnStatus.BAD:
