@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal
 
 from eventsourcing.domain import CanMutateAggregate
 from eventsourcing.utils import register_topic
+from pydantic import Field
 
 from decision_ledger.domain import words
 from decision_ledger.domain.values import Actor, Attempt, Policy, Threshold, Time, Value
@@ -20,10 +21,11 @@ class Event(Value, CanMutateAggregate[str]):
     KIND: ClassVar[str]
     """The middle word of its topic."""
 
-    originator_id: str
-    originator_version: int
-    timestamp: datetime
-    tenant: str
+    # An entry has these in its envelope, rather than in its `data`.
+    originator_id: str = Field(exclude=True)
+    originator_version: int = Field(exclude=True)
+    timestamp: datetime = Field(exclude=True)
+    tenant: str = Field(exclude=True)
     actor: Actor | None = None
     """Absent when a model or a timer acted."""
 

@@ -11,8 +11,8 @@ _MICROSECOND = timedelta(microseconds=1)
 
 def rfc3339(time: datetime) -> str:
     """Always UTC with six decimals, so that times sort as text."""
-    text = orjson.dumps(time.astimezone(UTC)).decode()  # several times faster than `isoformat`
-    return text[1:-7] + ("Z" if time.microsecond else ".000000Z")
+    text = orjson.dumps(time.astimezone(UTC), option=orjson.OPT_UTC_Z).decode()  # several times faster than `isoformat`
+    return text[1:-1] if time.microsecond else text[1:-2] + ".000000Z"
 
 
 @lru_cache(maxsize=1024)  # a command's entries share a time

@@ -5,7 +5,7 @@ like any other holder, and entries need no second kind of actor.
 """
 
 from base64 import b32hexencode, urlsafe_b64decode
-from collections.abc import Mapping
+from collections.abc import Coroutine, Mapping
 from typing import Any
 
 from decision_ledger.domain import ids
@@ -44,10 +44,12 @@ class Identities:
         self._context, self._directory = context, directory
         self._provider = options and (Issuer(options), options)
 
-    async def authenticate(self, token: str) -> Caller:
-        if not self._provider or token.count(".") != 2:
-            return await self._directory.authenticate(token)
-        issuer, options = self._provider
+    def authenticate(self, token: str) -> Coroutine[Any, Any, Caller]:
+        if self._provider and token.count(".") == 2:
+            return self._user(token, *self._provider)
+        return self._directory.authenticate(token)
+
+    async def _user(self, token: str, issuer: Issuer, options: OidcOptions) -> Caller:
         claims = await issuer.claims_in(token)
         tenant, role = options.tenant or _claim(claims, options.tenant_claim), _role_in(claims, options)
         if not (isinstance(tenant, str) and ids.is_name(tenant) and await self._context.store.configured(tenant)):

@@ -23,7 +23,6 @@ from decision_ledger.store.tree import (
     DamagedLog,
     Tree,
     Trust,
-    entries_between,
     latest_checkpoint,
     origin_of,
 )
@@ -158,7 +157,7 @@ class Notary:
         if last < size:
             raise DamagedLog(f"Tenant '{tenant}' has {last} entries, but a checkpoint was signed for {size}.")
         upto, changes = min(last, size + _AT_ONCE), Changes()
-        tree.extend(size, (row["state"] for row in entries_between(session, tenant, size, upto)), changes)
+        tree.extend(size, self._database.leaves_between(session, tenant, size, upto), changes)
         checkpoint = Checkpoint(origin_of(self._ledger_id, tenant), upto, tree.frontier(upto).root)
         # Ed25519 is deterministic, so with nothing new this is the stored note again.
         note = checkpoint.sign(key)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import ClassVar, TypeVar
 
 import orjson
@@ -13,6 +14,7 @@ MIN_LEVELS = 2
 MAX_LEVELS = 10
 
 T = TypeVar("T")
+_NAME = attrgetter("name")
 
 
 def require_fraction(what: str, value: object) -> None:
@@ -117,7 +119,7 @@ class Choice:
 
     @property
     def names(self) -> list[str]:
-        return [option.name for option in self.options]
+        return list(map(_NAME, self.options))
 
 
 @dataclass(frozen=True, slots=True)

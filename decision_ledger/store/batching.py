@@ -35,11 +35,10 @@ class Batcher(Generic[Item, Result]):
         self._draining: asyncio.Task[None] | None = None
 
     def submit(self, item: Item) -> asyncio.Future[Result]:
-        loop = asyncio.get_running_loop()
-        future: asyncio.Future[Result] = loop.create_future()
+        future: asyncio.Future[Result] = asyncio.Future()
         self._waiting.append((item, future))
         if self._draining is None or self._draining.done():
-            self._draining = loop.create_task(self._drain())
+            self._draining = asyncio.create_task(self._drain())
         return future
 
     async def _drain(self) -> None:

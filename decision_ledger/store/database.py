@@ -11,6 +11,7 @@ from eventsourcing.persistence import InterfaceError, OperationalError
 from decision_ledger.failure import Failure
 from decision_ledger.store.lanes import Lane, ThreadLane
 from decision_ledger.store.tables import Row, Session
+from decision_ledger.store.tree import leaves_between
 
 if TYPE_CHECKING:
     from decision_ledger.store.recorder import LedgerRecorder, Project
@@ -68,6 +69,9 @@ class Database(ABC):
     def lane(self, name: str) -> Lane:
         """For calls that every request waits for. Apart from their use of this database, they must be brief."""
         return ThreadLane(name)
+
+    def leaves_between(self, session: Session, tenant: str, after: int, upto: int) -> bytes:
+        return leaves_between(session, tenant, after, upto)
 
     def check_writable(self, session: Session) -> None:  # noqa: B027
         """Raises `StoreUnavailable` if it is known, without trying, that a write would be refused."""

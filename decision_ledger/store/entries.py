@@ -9,7 +9,7 @@ from eventsourcing.persistence import Mapper, StoredEvent, Transcoder
 
 from decision_ledger.domain.events import EVENT_TYPES, Event
 
-IN_ENVELOPE = {"originator_id", "originator_version", "timestamp", "tenant"}
+IN_ENVELOPE = [name for name, field in Event.model_fields.items() if field.exclude]
 
 
 @dataclass(slots=True)
@@ -22,7 +22,7 @@ class Entry:
 
 class EventTranscoder(Transcoder):
     def encode(self, obj: Any) -> bytes:
-        data: bytes = obj.__pydantic_serializer__.to_json(obj, exclude=IN_ENVELOPE, exclude_defaults=True)
+        data: bytes = obj.__pydantic_serializer__.to_json(obj, exclude_defaults=True)
         return data
 
     def decode(self, data: bytes) -> Any:

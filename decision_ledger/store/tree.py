@@ -4,7 +4,7 @@ Hashes are kept in tiles of 256: level 0 holds the leaves, level 1 the roots of 
 costs 32 bytes for each entry, and any proof needs two tiles or so from each level.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from decision_ledger.evidence import NotVerified
@@ -79,6 +79,11 @@ def entries_between(
     return rows
 
 
+def leaves_between(session: Session, tenant: str, after: int, upto: int) -> bytes:
+    """The entries' hashes, joined. Raises if one is missing."""
+    return b"".join([leaf_hash(row["state"]) for row in entries_between(session, tenant, after, upto)])
+
+
 def _root(hashes: bytes) -> bytes:
     """Of a number of hashes that is a power of two."""
     level = [hashes[at : at + HASH_BYTES] for at in range(0, len(hashes), HASH_BYTES)]
@@ -122,8 +127,8 @@ class Tree:
         if leaf_hash(row["state"]) != self.subtree(row["sequence"] - 1, 0):
             raise DamagedLog(f"Entry {row['sequence']} of tenant '{self._tenant}' is not the one that was signed.")
 
-    def extend(self, size: int, entries: Iterable[bytes], changes: Changes) -> None:
-        self._add(0, size, b"".join(map(leaf_hash, entries)), changes)
+    def extend(self, size: int, leaves: bytes, changes: Changes) -> None:
+        self._add(0, size, leaves, changes)
 
     def _add(self, level: int, position: int, hashes: bytes, changes: Changes) -> None:
         while hashes:

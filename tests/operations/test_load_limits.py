@@ -46,7 +46,9 @@ def test_a_full_server_turns_requests_away_and_recovers(limited, hosted):
 async def test_a_body_that_stops_arriving_is_given_up(monkeypatch):
     monkeypatch.setattr(routing, "_SILENCE_SECONDS", 0.01)
     with pytest.raises(Refused, match="stopped arriving"):
-        await routing.read_body(routing.Call({"type": "http", "headers": [], "state": {"ledger": None}}, asyncio.Event().wait), 100)
+        await routing.read_body(
+            routing.Call({"type": "http", "headers": [], "state": {"ledger": None}}, asyncio.Event().wait), 100
+        )
 
 
 def test_accepted_runs_do_not_pile_up(limited, hosted):

@@ -14,6 +14,7 @@ from psycopg.rows import DictRow, dict_row
 from psycopg.sql import SQL, Identifier
 from psycopg_pool import PoolTimeout
 
+from decision_ledger.evidence.merkle import HASH_BYTES
 from decision_ledger.store.database import LOCK_WAIT_SECONDS, Database, StoreUnavailable
 from decision_ledger.store.lanes import Lane
 from decision_ledger.store.postgres.loop_lane import LoopLane
@@ -28,6 +29,10 @@ _CONNECT_SECONDS = 2
 _LOCK = """
     SELECT pg_advisory_xact_lock(1818584167, hashtext(current_schema())),
     set_config('plan_cache_mode', 'force_generic_plan', true), pg_notify(current_schema(), '')
+"""
+_LEAVES = r"""
+    SELECT string_agg(sha256('\x00'::bytea || state), '' ORDER BY sequence) AS leaves
+    FROM events WHERE tenant = ? AND sequence > ? AND sequence <= ?
 """
 # So that a connection to a vanished host fails rather than hangs. The URL's own options win.
 _LIBPQ = {"connect_timeout": 5, "tcp_user_timeout": 15_000, "keepalives_idle": 10, "keepalives_interval": 2}
@@ -153,6 +158,12 @@ class PostgresDatabase(Database):
             connection.pipeline() if pipelined else nullcontext(),
         ):
             yield _Session(connection)
+
+    def leaves_between(self, session: Session, tenant: str, after: int, upto: int) -> bytes:
+        """Hashed by the server, so that entries need not travel back."""
+        leaves: bytes = session.all(_LEAVES, tenant, after, upto)[0]["leaves"] or b""
+        is_whole = len(leaves) == (upto - after) * HASH_BYTES
+        return leaves if is_whole else super().leaves_between(session, tenant, after, upto)
 
     def check_writable(self, session: Session) -> None:
         if session.all("SELECT 1 WHERE pg_is_in_recovery() OR current_setting('default_transaction_read_only')::bool"):

@@ -117,7 +117,7 @@ class _Pipeline:
         self._readable.register(self._socket, select.POLLIN)
 
     def all(self, sql: str, *parameters: Any) -> list[Row]:
-        loader = self._send(sql, parameters)
+        loader = self._send(sql, arguments(parameters))
         result = self.settle()
         assert result
         if not result.ntuples:
@@ -127,15 +127,15 @@ class _Pipeline:
         return loader.load_rows(0, result.ntuples, lambda values: dict(zip(names, values, strict=True)))
 
     def execute(self, sql: str, *parameters: Any) -> None:
-        self._send(sql, parameters)
+        self._send(sql, arguments(parameters))
 
     def write(self, changes: Changes) -> None:
         if statement := writing(changes):
             self._send(*statement)
 
-    def _send(self, sql: str, parameters: Any) -> abc.Transformer:
+    def _send(self, sql: str, parameters: list[Any]) -> abc.Transformer:
         dumper = self._dumper
-        values = dumper.dump_sequence(arguments(parameters), [PyFormat.AUTO] * len(parameters))
+        values = dumper.dump_sequence(parameters, [PyFormat.AUTO] * len(parameters))
         if (key := (sql, dumper.types)) not in self.prepared:
             name = b"s%d" % len(self.prepared)
             self._libpq.send_prepare(name, numbered(sql), dumper.types)

@@ -56,11 +56,11 @@ def numbered(sql: str) -> bytes:
     return (first + "".join(f"${number}{part}" for number, part in enumerate(rest, 1))).encode()
 
 
-def writing(changes: Changes) -> tuple[str, list[Any]] | None:
+def writing(changes: Changes) -> tuple[str, list[str | _Blobs]] | None:
     """One statement for all the changes, with an array for each column. That takes the server half the time of JSON."""
     deleting = tuple(table for table, ids in changes.deleted.items() if ids)
     putting = tuple(sorted((table for table, rows in changes.rows.items() if rows), key=lambda table: table.name))
-    parameters: list[Any] = [list(changes.deleted[table]) for table in deleting]
+    parameters: list[str | _Blobs] = [_array(list(changes.deleted[table])) for table in deleting]
     for table in putting:
         columns = zip(*map(itemgetter(*table.columns), changes.rows[table].values()), strict=True)
         for kind, values in zip(table.columns.values(), columns, strict=True):
