@@ -22,9 +22,9 @@ from wire import load
 
 RUN = {"workflow": "triage", "input": {"text": "It arrived broken, and I would like my money back."}}
 SLOW_RUN = {"workflow": "triage", "input": {"text": "The delivery was slow, and I would like my money back."}}
-PEERS = [("dbos", "16"), ("langgraph", "exit,16"), ("bare", "FastAPI")]
+PEERS = [("dbos", "16"), ("langgraph", "exit,16"), ("langgraph", "sync,16"), ("bare", "FastAPI")]
 OTHER_SETTINGS = [("dbos", each) for each in ("2", "4", "8", "async")]
-OTHER_SETTINGS += [("langgraph", each) for each in ("exit,1", "exit,4", "sync,16")]
+OTHER_SETTINGS += [("langgraph", each) for each in ("exit,1", "exit,4", "async,16")]
 MANY, BATCHED, ALONE = "64 clients, runs/s", "4 clients with batches of 100, runs/s", "1 client, median ms"
 KEYED, SLOW = "64 clients with idempotency keys, runs/s", "256 clients and a model of 100 ms, runs/s"
 
@@ -63,6 +63,9 @@ def report(results, peers):
         cells = [f"{median(by_engine[e]):,.{int(job == ALONE)}f}" if e in by_engine else "" for e in engines]
         print(f"| {job} |", " | ".join(cells), "|")
 
+    def ratios(job, against):
+        return [ours / theirs for ours, theirs in zip(results[job]["ledger"], against, strict=True)]
+
     def best(pick, *jobs):
         rivals = [results[job][peer] for job in jobs for peer in peers if not peer.startswith("bare")]
         return [pick(each) for each in zip(*rivals, strict=True)]
@@ -74,8 +77,12 @@ def report(results, peers):
         ("One client's latency, to the quicker peer's", ALONE, best(min, ALONE), "under 1"),
         ("A slow model, to an instant one", SLOW, results[MANY]["ledger"], "0.7 or more"),
     ):
-        ratios = [ours / theirs for ours, theirs in zip(results[job]["ledger"], against, strict=True)]
-        print(f"| {name} | {median(ratios):.2f} | {min(ratios):.2f} to {max(ratios):.2f} | {target} |")
+        found = ratios(job, against)
+        print(f"| {name} | {median(found):.2f} | {min(found):.2f} to {max(found):.2f} | {target} |")
+
+    print("\n| Ratio to each |", " | ".join(peers), "|\n|" + "---|" * len(engines))
+    for job in (MANY, BATCHED, ALONE):
+        print(f"| {job} |", " | ".join(f"{median(ratios(job, results[job][peer])):.2f}" for peer in peers), "|")
 
 
 def main():

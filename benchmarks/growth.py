@@ -104,7 +104,7 @@ def lists(client):
         "runs": f"limit=100 workflow=rare status=waiting status=succeeded subject=somebody cursor={middle}",
         "escalations": "limit=100 status=pending workflow=rare overdue=true",
         "spot-checks": "limit=100",
-        "audit": f"limit=100 kind=override kind=decision actor=benchmark run={oldest.run_id} cursor={middle}",
+        "audit": f"limit=100 kind=override kind=run kind=decision actor=benchmark run={oldest.run_id} cursor={middle}",
     }
     paths = [f"/v1/{name}?{query}" for name, queries in filters.items() for query in queries.split()]
     return [*paths, f"/v1/decisions/{oldest.id}", f"/v1/runs/{oldest.run_id}/trace"]

@@ -21,7 +21,7 @@ class Answer(NamedTuple):
     confidence: float | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Alike:
     """Decisions that agree in every field."""
 
@@ -117,15 +117,33 @@ def changes(group: Group | None) -> dict[str, int]:
 
 
 def _replayed(alike: Alike, threshold: float, *, for_fallback: bool) -> tuple[str, str | None]:
-    attempts = []
+    """The gate only compares a confidence with its threshold, so one replay serves for all on the same side of it."""
+    said = []
     for answer, ask in ((alike.primary, alike.step.primary), (alike.fallback, alike.step.fallback)):
         if answer and ask:
-            needed = Threshold(value=threshold, adapter=ask.adapter) if ask.fallback == for_fallback else ask.threshold
-            said: dict[str, Any] = answer._asdict() | {"cause": None if answer.pick else "abstained"}
-            attempts.append(Attempt(**said, threshold=needed, fallback=ask.fallback))
-    ruling = gate(alike.step, attempts[:1])
+            needed = threshold if ask.fallback == for_fallback else ask.threshold and ask.threshold.value
+            clears = None if answer.confidence is None or needed is None else answer.confidence >= needed
+            said.append((answer.calibrated, answer.pick, clears))
+    return _through_gate(alike.step, *said)
+
+
+@lru_cache(maxsize=4096)
+def _through_gate(step: DecisionStep, *said: tuple[bool, str | None, bool | None]) -> tuple[str, str | None]:
+    attempts = [
+        Attempt(
+            adapter="",
+            calibrated=calibrated,
+            pick=pick,
+            cause=None if pick else "abstained",
+            confidence=None if clears is None else float(clears),
+            threshold=Threshold(value=1, adapter=""),
+            fallback=index > 0,
+        )
+        for index, (calibrated, pick, clears) in enumerate(said)
+    ]
+    ruling = gate(step, attempts[:1])
     if isinstance(ruling, Ask) and len(attempts) > 1:
-        ruling = gate(alike.step, attempts)
+        ruling = gate(step, attempts)
     return ("ask", None) if isinstance(ruling, Ask) else (ruling.action, ruling.outcome)
 
 

@@ -10,7 +10,7 @@ LEAST_CHANCE = 1e-12
 """Any rate above 0 can be published, but the square of its inverse must fit in a float."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True)
 class Tally:
     """Decisions that agree in every field."""
 

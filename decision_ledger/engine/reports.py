@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import asdict
+from operator import itemgetter
 from typing import TypeVar
 
 import orjson
@@ -21,6 +22,8 @@ from decision_ledger.projections.paging import View, Window, head, stretches
 from decision_ledger.store.tables import Row, Session
 
 T = TypeVar("T")
+
+_answer_in = itemgetter(*ANSWER)
 
 
 class Reports:
@@ -105,7 +108,7 @@ def _decision_steps(graph: Graph) -> list[str]:
 
 
 def _alike(row: Row, step: DecisionStep) -> Alike:
-    primary, fallback = Answer(*(row[name] for name in ANSWER)), None
+    primary, fallback = Answer(*_answer_in(row)), None
     if row["primary_answer"]:
         primary, fallback = Answer(**orjson.loads(row["primary_answer"])), primary
     elif row["fallback"] and step.fallback:

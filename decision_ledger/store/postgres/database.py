@@ -84,7 +84,9 @@ class _Session:
         return self._cursor.fetchall()
 
     def execute(self, sql: str, *parameters: Any) -> None:
-        self._cursor.execute(numbered(sql), arguments(parameters), binary=True)  # so that entries do not travel as hex
+        # A page is planned for its own values: a plan kept from a common one would walk the whole list for a rare one.
+        prepare = False if sql.endswith("LIMIT ?") else None
+        self._cursor.execute(numbered(sql), arguments(parameters), prepare=prepare, binary=True)
 
     def write(self, changes: Changes) -> None:
         if statement := writing(changes):
