@@ -83,7 +83,6 @@ def serve(listener: socket.socket, workers: int = 1) -> None:
         lifespan="on",
         http=CorkedHttp,
         ws="none",
-        proxy_headers=False,  # the application does this, where it matters
         log_config=None,
         access_log=False,  # a query string can hold a subject
         server_header=False,

@@ -48,6 +48,7 @@ from decision_ledger.store.postgres.database import PostgresDatabase
 from decision_ledger.store.private import PrivateStore
 from decision_ledger.store.sqlite import SQLiteDatabase
 from decision_ledger.store.store import Store
+from decision_ledger.store.tables import Session
 from decision_ledger.store.tree import Trust
 
 _SHUTDOWN_SECONDS = 5
@@ -78,6 +79,9 @@ class Ledger:
     sign_ins: SignIns
     rates: Rates
     metrics: Metrics
+
+    def delivery_lag(self, session: Session) -> dict[str, int]:
+        return {each.channel.name: each.lag(session) for each in self.dispatchers}
 
 
 def _now() -> datetime:

@@ -1,16 +1,15 @@
 """The FastAPI application."""
 
-import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import cached_property
 from importlib.metadata import version
-from typing import Any, cast
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
-from starlette.types import ASGIApp, Receive, Scope, Send
-from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
+from starlette.routing import Match
+from starlette.types import Receive, Scope, Send
 
 from decision_ledger.api import (
     audit,
@@ -78,15 +77,18 @@ def create_app(open_ledger: Callable[[], AbstractAsyncContextManager[Ledger]]) -
     return app
 
 
-async def _problem(_: Request, error: Exception) -> Response:
-    return problem_reply(error)
+async def _problem(request: Request, error: Exception) -> Response:
+    reply = problem_reply(error)
+    if reply.status_code == 405:  # the router names the methods of only the first route with this path
+        routes = (route for route in request.app.routes if route.matches(request.scope)[0] is not Match.NONE)
+        reply.headers["Allow"] = ", ".join(sorted({method for route in routes for method in route.methods}))
+    return reply
 
 
 class _Api(FastAPI):
     @cached_property
     def _front(self) -> Front:
-        trusted = os.environ.get("FORWARDED_ALLOW_IPS", "127.0.0.1")
-        return Front(cast(ASGIApp, ProxyHeadersMiddleware(cast(Any, super().__call__), trusted)), self.routes)
+        return Front(super().__call__, self.routes)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await self._front(scope, receive, send)

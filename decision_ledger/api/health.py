@@ -24,6 +24,6 @@ async def is_ready(request: Request) -> Response:
 
     def lag(session: Session) -> dict[str, int]:
         store.database.check_writable(session)
-        return {each.channel.name: each.lag(session) for each in ledger.dispatchers}
+        return ledger.delivery_lag(session)
 
     return reply({"status": "ok", "lag": await store.read(lag)})

@@ -20,7 +20,7 @@ async def get_metrics(call: Call) -> Response:
 
     def standing(session: Session) -> list[Metric]:
         waiting = backlog.of_all_tenants(session, ledger.context.now())
-        lag = {each.channel.name: each.lag(session) for each in ledger.dispatchers}
+        lag = ledger.delivery_lag(session)
         return [
             gauge("waiting", "Pending escalations, ready tasks, due timers and unsigned entries.", waiting, "what"),
             gauge("delivery_lag_entries", "How far each channel's slowest destination is behind.", lag, "channel"),

@@ -121,7 +121,8 @@ def _replayed(alike: Alike, threshold: float, *, for_fallback: bool) -> tuple[st
     said = []
     for answer, ask in ((alike.primary, alike.step.primary), (alike.fallback, alike.step.fallback)):
         if answer and ask:
-            needed = threshold if ask.fallback == for_fallback else ask.threshold and ask.threshold.value
+            own = ask.threshold.value if ask.threshold else None
+            needed = threshold if ask.fallback == for_fallback else own
             clears = None if answer.confidence is None or needed is None else answer.confidence >= needed
             said.append((answer.calibrated, answer.pick, clears))
     return _through_gate(alike.step, *said)

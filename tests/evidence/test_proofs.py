@@ -30,7 +30,7 @@ def test_tiles_give_every_proof_however_the_tree_grew_and_few_are_read(service):
     for upto in (1, 2, 255, 256, 257, 1000, 65_535, 65_536, 65_537, 70_000):
 
         def grow(session, size=size, upto=upto):
-            Tree(session, "t").extend(size, entries[size:upto], changes := Changes())
+            Tree(session, "t").extend(size, b"".join(map(merkle.leaf_hash, entries[size:upto])), changes := Changes())
             session.write(changes)
 
         service.database.write(grow)

@@ -74,6 +74,8 @@ READABLE = {
     "a byte at a time": ([bytes([byte]) for byte in reply()], 1),
     "chunked": ([CHUNKED, b'3\r\n{"a\r\n', b'4\r\n":1}\r\n0\r\nTrailer: x\r\n\r\n'], 1),
     "after early hints": ([b"HTTP/1.1 103 Early Hints\r\nContent-Encoding: gzip\r\n\r\n", reply()], 1),
+    "with bare line feeds and a folded header": ([reply(b'{"a":1}', b"A: b", b" c").replace(b"\r", b"")], 1),
+    "with a space after a chunk's size": ([CHUNKED + b'7 \r\n{"a":1}\r\n0\r\n\r\n'], 1),
     "compressed": ([reply(gzip.compress(b'{"a":1}'), b"content-encoding: GZIP")], 1),
     "ended by closing": ([b'HTTP/1.0 200 OK\r\n\r\n{"a"', b":1}", CLOSE], 2),
     "told to close": ([reply(b'{"a":1}', b"Connection: close")], 2),

@@ -198,3 +198,4 @@ def test_bad_yaml_is_refused_with_its_cause(api, text, cause):
 def test_unknown_routes_and_methods_are_problem_details_too(api):
     assert api.get("/nonesuch", 404)["code"] == "not_found"
     assert api.call("DELETE", "/runs", status=405)["code"] == "method_not_allowed"
+    assert api.request("DELETE", "/runs").headers["allow"] == "GET, POST"

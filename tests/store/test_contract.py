@@ -202,7 +202,13 @@ async def test_the_database_refuses_to_change_an_event(store):
     own = {"sqlite": "REPLACE INTO entries SELECT * FROM entries", "postgres": "TRUNCATE entries"}[
         store.database.dialect
     ]
-    for sql in ("UPDATE entries SET topic = 'x'", "DELETE FROM entries", own):
+    for sql in (
+        "UPDATE entries SET topic = 'x'",
+        "DELETE FROM entries",
+        "UPDATE ledger SET id = 'x'",
+        "DELETE FROM ledger",
+        own,
+    ):
         with pytest.raises(DATABASE_ERRORS, match="append-only"):
             store.database.write(lambda session, sql=sql: session.execute(sql))
     assert log(store) == [("a", 1)]

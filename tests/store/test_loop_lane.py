@@ -2,13 +2,19 @@
 
 import asyncio
 from contextlib import closing
+from urllib.parse import urlsplit
 
+import psycopg
 import pytest
 import uvloop
 
+from decision_ledger.config import Config
+from decision_ledger.domain.tenant import Tenant
+from decision_ledger.store.commits import Commit
 from decision_ledger.store.database import StoreUnavailable
 from decision_ledger.store.postgres import loop_lane
 from decision_ledger.store.postgres.database import PostgresDatabase
+from decision_ledger.wiring import open_ledger
 from tests.support.postgres import OwnServer
 
 
@@ -68,3 +74,20 @@ def test_a_connection_is_kept_until_it_is_cut_or_has_prepared_too_much(server, i
         assert first != second != await backend_of(database, lane)
 
     in_a_lane(test)
+
+
+async def test_after_a_switchover_look_ups_follow_the_writer_to_the_new_primary(tmp_path, server):
+    with OwnServer() as old:
+        hosts = ",".join(urlsplit(each.url).netloc.partition("@")[2] for each in (old, server))
+        url = f"postgresql://ledger@{hosts}/postgres?target_session_attrs=read-write"
+        async with open_ledger(Config(tmp_path, server.url, "the same on both servers")):
+            pass
+        async with open_ledger(Config(tmp_path, url, "the same on both servers")) as ledger:
+            store = ledger.context.store
+            assert await store.configured("a") is None
+            with psycopg.connect(old.url, autocommit=True) as connection:
+                connection.execute("ALTER SYSTEM SET default_transaction_read_only = on")
+                connection.execute("SELECT pg_reload_conf(), pg_sleep(0.2)")
+            Tenant.create(act := ledger.context.act(), "a")
+            await store.commit(Commit(act.events))
+            assert await store.configured("a") == 1

@@ -51,6 +51,9 @@ class Connection(asyncio.Protocol):
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._parser = httptools.HttpResponseParser(self)
+        self._parser.set_dangerous_leniencies(  # small local servers are often careless
+            lenient_headers=True, lenient_optional_cr_before_lf=True, lenient_spaces_after_chunk_size=True
+        )
         self._response: asyncio.Future[Response] | None = None
         self._headers: dict[bytes, bytes] = {}
         self._chunks: list[bytes] = []
@@ -61,7 +64,9 @@ class Connection(asyncio.Protocol):
     async def open(cls, origin: Origin) -> "Connection":
         """Raises `OSError`."""
         loop = asyncio.get_running_loop()
-        tls = await asyncio.to_thread(_tls) if origin.is_secure else None
+        if origin.is_secure and not _tls.cache_info().currsize:
+            await asyncio.to_thread(_tls)
+        tls = _tls() if origin.is_secure else None
         addresses = await loop.getaddrinfo(origin.host, origin.port, type=socket.SOCK_STREAM)
         connected = await aiohappyeyeballs.start_connection(addresses, happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS)
         name = origin.host.rstrip(".") if tls else None

@@ -114,10 +114,19 @@ class PostgresDatabase(Database):
     def __init__(self, url: str) -> None:
         self._url = url
         self.datastore = _Datastore(url)
+        self._lanes: list[LoopLane] = []
 
     def lane(self, name: str) -> Lane:
-        # Windows' event loop cannot watch a socket.
-        return super().lane(name) if sys.platform == "win32" else LoopLane(self._connect)
+        if sys.platform == "win32":  # its event loop cannot watch a socket
+            return super().lane(name)
+        self._lanes.append(lane := LoopLane(self._connect))
+        return lane
+
+    def _renew_connections(self) -> None:
+        """All of them: after a failover, one that only reads would go on reading the old primary without an error."""
+        self.datastore.pool.drain()
+        for lane in self._lanes:
+            lane.expire()
 
     def _connect(self) -> psycopg.Connection[DictRow]:
         try:
@@ -169,7 +178,7 @@ class PostgresDatabase(Database):
 
     def check_writable(self, session: Session) -> None:
         if session.all("SELECT 1 WHERE pg_is_in_recovery() OR current_setting('default_transaction_read_only')::bool"):
-            self.datastore.pool.drain()  # after a failover, a new connection may find the primary
+            self._renew_connections()
             raise StoreUnavailable("The database is read-only.")
 
     async def listen(self, heard: Callable[[], None]) -> None:
@@ -186,7 +195,7 @@ class PostgresDatabase(Database):
     def _recover(self, error: Exception) -> bool:
         if isinstance(error.__cause__, PoolTimeout | psycopg.errors.LockNotAvailable):
             return False
-        self.datastore.pool.drain()  # whatever cut one connection has probably cut the idle ones too
+        self._renew_connections()  # whatever cut one connection has probably cut the idle ones too
         return True
 
     def _explain(self, error: Exception) -> str:

@@ -8,7 +8,9 @@ blocking code, the same that SQLite runs on a thread.
 import asyncio
 import os
 import select
+import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -23,6 +25,7 @@ from decision_ledger.store.tables import Changes, Row
 T = TypeVar("T")
 
 _MOST_PREPARED = 200
+_LIFETIME_SECONDS = 3600  # as in the pool
 
 
 class LoopLane:
@@ -32,6 +35,7 @@ class LoopLane:
         self._connect = connect
         self._pipeline: _Pipeline | None = None
         self._errand: _Errand | None = None
+        self._good_until = 0.0
 
     @staticmethod
     def current() -> "LoopLane | None":
@@ -60,8 +64,12 @@ class LoopLane:
     @contextmanager
     def session(self) -> Iterator["_Pipeline"]:
         """Returns once all its statements have run. Any error drops the connection, and so rolls back."""
-        if self._pipeline is None:
-            connecting = asyncio.get_running_loop().run_in_executor(None, self._connect)
+        if self._pipeline is None or self._good_until < time.monotonic():
+            self.close()
+            self._good_until = time.monotonic() + _LIFETIME_SECONDS
+            thread = ThreadPoolExecutor(1, "connect")  # the loop's own can be busy with reports
+            connecting = asyncio.get_running_loop().run_in_executor(thread, self._connect)
+            thread.shutdown(wait=False)
             connecting.add_done_callback(lambda _: self._resume())
             _give_way()
             self._pipeline = _Pipeline(connecting.result(), self._resume)
@@ -73,6 +81,10 @@ class LoopLane:
             raise
         if len(self._pipeline.prepared) > _MOST_PREPARED:  # each holds memory on the server
             self.close()
+
+    def expire(self) -> None:
+        """Its next session connects afresh. Any thread may call this."""
+        self._good_until = 0
 
     def close(self) -> None:
         pipeline, self._pipeline = self._pipeline, None
@@ -108,7 +120,7 @@ class _Pipeline:
         self._connection, self._libpq, self._resume = connection, connection.pgconn, resume
         self.prepared: dict[tuple[str, object], tuple[bytes, abc.Transformer]] = {}
         self._dumper = Transformer(connection)
-        self._is_settled = True
+        self._is_settled, self._was_read_only = True, self._is_read_only()
         self._libpq.enter_pipeline_mode()
         # A copy, because libpq closes its own when the connection fails, while the loop would still be watching it.
         self._socket, self._loop = os.dup(self._libpq.socket), asyncio.get_running_loop()
@@ -170,7 +182,12 @@ class _Pipeline:
                 self._is_settled = True
             else:
                 last = result
+        if self._is_read_only() and not self._was_read_only:  # what it gave may already be out of date
+            raise psycopg.OperationalError("the server has become read-only")
         return last
+
+    def _is_read_only(self) -> bool:
+        return self._libpq.parameter_status(b"default_transaction_read_only") == b"on"
 
     def close(self) -> None:
         self._loop.remove_reader(self._socket)

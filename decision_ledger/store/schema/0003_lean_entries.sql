@@ -34,6 +34,18 @@ CREATE VIEW events AS SELECT
     ), 'UTF8') || body || '}'::bytea END AS state
 FROM entries;
 
+-- sqlite: the ledger's id is now part of every entry.
+CREATE TRIGGER ledger_refuse_update BEFORE UPDATE OF id ON ledger
+BEGIN SELECT RAISE(ABORT, 'events are append-only'); END;
+
+-- sqlite
+CREATE TRIGGER ledger_refuse_delete BEFORE DELETE ON ledger
+BEGIN SELECT RAISE(ABORT, 'events are append-only'); END;
+
+-- postgres
+CREATE TRIGGER ledger_refuse_change BEFORE UPDATE OF id OR DELETE OR TRUNCATE ON ledger
+FOR EACH STATEMENT EXECUTE FUNCTION refuse_change();
+
 DROP INDEX events_by_kind;
 
 -- Half the log is about decisions, so walking it soon finds those.
