@@ -1,3 +1,4 @@
+import signal
 from zlib import crc32
 
 import pytest
@@ -11,6 +12,11 @@ from tests.support.length import LONG  # noqa: E402
 from tests.support.processes import Installation  # noqa: E402
 from tests.support.provider import Provider  # noqa: E402
 from tests.support.service import Clock, running  # noqa: E402
+
+
+def pytest_configure():
+    """A script's background jobs ignore SIGINT, and so would the processes that tests start and then interrupt."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(config, items):
