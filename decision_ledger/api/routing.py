@@ -20,7 +20,7 @@ from decision_ledger.domain.errors import Refused, invalid, not_found
 from decision_ledger.domain.shapes import Shape, unknown
 from decision_ledger.domain.values import OPERATOR
 from decision_ledger.domain.words import Role
-from decision_ledger.engine.context import LARGE_BYTES
+from decision_ledger.engine.context import unless_small
 from decision_ledger.engine.directory import Caller
 from decision_ledger.engine.revealing import with_names, with_questions
 from decision_ledger.projections import keys
@@ -259,7 +259,7 @@ async def _take_body(call: Call, body: bytes, access: Access) -> None:
         if access.yaml and "yaml" in call.headers.get("content-type", "").lower():
             call.parsed = await asyncio.to_thread(from_yaml, decoded(body))
         else:
-            call.parsed = from_json(body) if len(body) <= LARGE_BYTES else await asyncio.to_thread(from_json, body)
+            call.parsed = await unless_small(len(body), lambda: from_json(body))
     call._body = body
 
 

@@ -8,7 +8,7 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 from decision_ledger.calibration.tallies import Tallies, Tally
-from decision_ledger.domain.gate import gate
+from decision_ledger.domain.gate import clears, gate
 from decision_ledger.domain.graph import Ask, DecisionStep
 from decision_ledger.domain.values import Attempt, Threshold
 
@@ -123,8 +123,8 @@ def _replayed(alike: Alike, threshold: float, *, for_fallback: bool) -> tuple[st
         if answer and ask:
             own = ask.threshold.value if ask.threshold else None
             needed = threshold if ask.fallback == for_fallback else own
-            clears = None if answer.confidence is None or needed is None else answer.confidence >= needed
-            said.append((answer.calibrated, answer.pick, clears))
+            cleared = None if answer.confidence is None or needed is None else clears(answer.confidence, needed)
+            said.append((answer.calibrated, answer.pick, cleared))
     return _through_gate(alike.step, *said)
 
 
@@ -136,11 +136,11 @@ def _through_gate(step: DecisionStep, *said: tuple[bool, str | None, bool | None
             calibrated=calibrated,
             pick=pick,
             cause=None if pick else "abstained",
-            confidence=None if clears is None else float(clears),
+            confidence=None if cleared is None else float(cleared),
             threshold=Threshold(value=1, adapter=""),
             fallback=index > 0,
         )
-        for index, (calibrated, pick, clears) in enumerate(said)
+        for index, (calibrated, pick, cleared) in enumerate(said)
     ]
     ruling = gate(step, attempts[:1])
     if isinstance(ruling, Ask) and len(attempts) > 1:

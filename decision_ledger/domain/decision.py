@@ -38,10 +38,6 @@ def _summary(attempt: Attempt) -> dict[str, Any]:
     return dict(zip(_SUMMARY, _summarised(vars(attempt)), strict=True))
 
 
-def _unasked(step: DecisionStep, verdict: Verdict) -> Attempt:
-    return Attempt(adapter=step.primary.adapter, threshold=step.primary.threshold, cause=verdict.cause)
-
-
 class Decision(Aggregate):
     def __init__(self, tenant: str) -> None:
         super().__init__(tenant)
@@ -54,7 +50,7 @@ class Decision(Aggregate):
         decision = cls.blank(ids.sibling("decision", run.id, run.step_number), run.tenant)
         attempts, verdict = deliberation.attempts, deliberation.verdict
         answered = [attempt for attempt in attempts if attempt.cause is None]
-        leading = (answered or attempts or [_unasked(step, verdict)])[-1]
+        leading = (answered or attempts or [step.primary.stopped(verdict.cause)])[-1]
         is_automatic = verdict.action == "proceed" and not run.started.draft
         act.record(
             decision,

@@ -63,4 +63,8 @@ def doubt(step: DecisionStep, attempt: Attempt) -> Doubt | None:
         return "uncalibrated"
     if attempt.confidence is None:
         return "unknown_confidence"
-    return None if attempt.confidence >= attempt.threshold.value else "low_confidence"
+    return None if clears(attempt.confidence, attempt.threshold.value) else "low_confidence"
+
+
+def clears(confidence: float, threshold: float) -> bool:
+    return confidence >= threshold

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Self
 
-from decision_ledger.domain.values import Policy, Threshold
-from decision_ledger.domain.words import OnTimeout
+from decision_ledger.domain.values import Attempt, Policy, Threshold
+from decision_ledger.domain.words import Cause, OnTimeout
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +24,10 @@ class Ask:
     adapter: str
     threshold: Threshold | None
     fallback: bool = False
+
+    def stopped(self, cause: Cause | None) -> Attempt:
+        """Its attempt, when there is no reply to tell of."""
+        return Attempt(adapter=self.adapter, threshold=self.threshold, fallback=self.fallback, cause=cause)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -46,10 +46,6 @@ def _question(step: DecisionStep) -> Mapping[str, Choice]:
     return {QUESTION: Choice(step.question, options)}
 
 
-def _interrupted(step: DecisionStep) -> Attempt:
-    return Attempt(adapter=step.primary.adapter, threshold=step.primary.threshold, cause="interrupted")
-
-
 class Asker:
     def __init__(self, context: Context, directory: Directory, registry: Registry) -> None:
         self._context, self._directory, self._registry = context, directory, registry
@@ -62,7 +58,7 @@ class Asker:
     ) -> Deliberation:
         """A model's failure is an attempt with a cause; only the store can make this raise."""
         run, step = case.run, case.graph.decision(case.run.node)
-        attempts, replies = [_interrupted(step) for _ in range(1, run.attempt)], []
+        attempts, replies = [step.primary.stopped("interrupted") for _ in range(1, run.attempt)], []
         verdict = gate(step, attempts, paused=settings.paused)
         while isinstance(verdict, Ask):
             attempt, result = await self._attempt(case, step, verdict, state, changes, settings)
@@ -87,16 +83,16 @@ class Asker:
     async def _attempt(
         self, case: Case, step: DecisionStep, ask: Ask, state: Any, changes: Changes, settings: Settings
     ) -> tuple[Attempt, Result | None]:
-        asked: dict[str, Any] = {"adapter": ask.adapter, "threshold": ask.threshold, "fallback": ask.fallback}
         if ask.threshold and ask.threshold.adapter != ask.adapter:
-            return Attempt(**asked, cause="threshold_mismatch"), None
+            return ask.stopped("threshold_mismatch"), None
         if state is None:
-            return Attempt(**asked, cause="invalid"), None
+            return ask.stopped("invalid"), None
 
         cap = settings.daily_cap
         tally = self.tally(case.run.tenant, ask.adapter, case.graph.workflow, step.id)
         reservation = None if cap is None else Reservation(tally, cap, step.share_of(cap))
         reply = await self.call(tally, reservation, state, _question(step), changes)
+        asked: dict[str, Any] = {"adapter": ask.adapter, "threshold": ask.threshold, "fallback": ask.fallback}
         if reply.result:
             answer = reply.result.answers[QUESTION]
             if ask.threshold and not ask.threshold.covers(reply.facts["model"]):

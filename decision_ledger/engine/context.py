@@ -95,6 +95,7 @@ class Context:
             text = b""
         if len(text) > self.limits.request_bytes:  # an item of a batch
             raise Refused("too_large", f"{pointer}: is over the limit of {self.limits.request_bytes} bytes")
+        # With so few brackets it cannot be too deep, and orjson has vouched for its integers.
         if 0 < len(text) <= LARGE_BYTES and text.count(b"{") + text.count(b"[") <= self.limits.nesting:
             return canonical(value)
 

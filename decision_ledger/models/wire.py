@@ -88,15 +88,14 @@ def write_answer(question: Question, answer: Answer) -> dict[str, Any]:
 
 def read_reply(body: Any, *, raw: Any = None) -> Reply:
     """The parts of a reply, not yet validated. `raw` is the whole reply, where `body` came in an envelope."""
-    fields: Any = body if isinstance(body, dict) else {}
-    answers, usage = fields.get("answers"), fields["usage"] if isinstance(fields.get("usage"), dict) else {}
+    answers = dig(body, "answers")
     # A gateway sends placeholders when a language model answered in place of the decision model.
     generated = isinstance(answers, dict) and any(map(is_placeholder, answers.values()))
     return Reply(
         answers=answers,
         raw=body if raw is None else raw,
-        model=fields.get("model"),
-        calibrated=fields.get("calibrated") is not False and not generated,
-        usage=Usage(usage.get("input_tokens"), usage.get("output_tokens")),
-        cost=usage.get("cost"),
+        model=dig(body, "model"),
+        calibrated=dig(body, "calibrated") is not False and not generated,
+        usage=Usage(dig(body, "usage", "input_tokens"), dig(body, "usage", "output_tokens")),
+        cost=dig(body, "usage", "cost"),
     )
