@@ -85,18 +85,13 @@ def report(results, peers):
         print(f"| {job} |", " | ".join(f"{median(ratios(job, results[job][peer])):.2f}" for peer in peers), "|")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=2)
-    parser.add_argument("--tune", action="store_true")
-    options, results = parser.parse_args(), defaultdict(lambda: defaultdict(list))
-    check_durability()
+def compare(peers, options):
+    results = defaultdict(lambda: defaultdict(list))
     with ExitStack() as stack:
         model = stack.enter_context(program("wire.py"))
         ledger = stack.enter_context(ledger_with_model("postgres", model))
         urls = {"ledger": ledger.url}
-        for peer in PEERS + OTHER_SETTINGS * options.tune:
+        for peer in peers:
             port = stack.enter_context(program("peers.py", stack.enter_context(scratch_database()), model, *peer))
             urls[" ".join(peer)] = f"http://127.0.0.1:{port}"
         for url in urls.values():
@@ -107,6 +102,21 @@ def main():
                 for engine in ["ledger"] if job in (KEYED, SLOW) else sorted(urls, reverse=bool(number % 2)):
                     results[job][engine].append(measure(urls[engine], job, options.seconds, ledger.key))
     report(results, list(urls)[1:])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=2)
+    parser.add_argument("--tune", action="store_true")
+    options = parser.parse_args()
+    check_durability()
+    if options.tune:
+        for engine in ("dbos", "langgraph"):  # together they need more than PostgreSQL's default of 100 connections
+            compare([peer for peer in PEERS + OTHER_SETTINGS if peer[0] == engine], options)
+            print()
+    else:
+        compare(PEERS, options)
 
 
 if __name__ == "__main__":
