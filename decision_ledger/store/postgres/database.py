@@ -163,12 +163,16 @@ class PostgresDatabase(Database):
 
     @contextmanager
     def _pooled(self, pipelined: bool) -> Iterator[Session]:
-        with (
-            self.datastore.get_connection() as connection,
-            _sorting_errors(),  # before the library sorts them its own way
-            connection.pipeline() if pipelined else nullcontext(),
-        ):
-            yield _Session(connection)
+        with self.datastore.get_connection() as connection:
+            try:
+                # Sorted here, before the library sorts them its own way.
+                with _sorting_errors(), connection.pipeline() if pipelined else nullcontext():
+                    yield _Session(connection)
+            except Exception as error:
+                # Cut between two results, a pipeline gives the earlier one as the query's, which can fail in any way.
+                if connection.broken and not isinstance(error, OperationalError):
+                    raise OperationalError("the connection is lost") from error
+                raise
 
     def leaves_between(self, session: Session, tenant: str, after: int, upto: int) -> bytes:
         """Hashed by the server, so that entries need not travel back."""
