@@ -17,7 +17,7 @@ test: .venv/installed-dev
 test-lowest: | $(BIN)/pip
 	$(INSTALL) --quiet --constraint constraints.txt uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
-	$(BIN)/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct --extra nats --extra parquet \
+	$(BIN)/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct --extra nats --extra parquet --extra archive \
 		--output-file $(LOWEST)/versions.txt pyproject.toml
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --constraint $(LOWEST)/versions.txt --editable '.[dev]'
 	$(LOWEST)/bin/pytest -q $(or $(ARGS),-n 3 --dist worksteal)

@@ -15,12 +15,13 @@ from pathlib import Path
 from urllib.parse import urlsplit, urlunsplit
 
 import psycopg
+from wire import OUTCOMES
 
 from decision_ledger.client import Client
 
 COMMAND = [sys.executable, "-m", "decision_ledger"]
+RELEASE = "2d0af98"
 POSTGRES = os.environ.get("LEDGER_BENCH_POSTGRES_URL", "postgresql:///postgres")
-OUTCOMES = ["refund", "delivery", "payment", "account", "product", "other"]
 
 
 def triage(adapter="keywords"):
@@ -35,15 +36,25 @@ def triage(adapter="keywords"):
     return {"nodes": [{"id": "triage", "type": "decision", "config": step}]}
 
 
-@contextmanager
-def scratch_database(copy_of=None):
+def create_database(copy_of=None):
     name, parts = f"ledger_bench_{uuid.uuid4().hex}", urlsplit(POSTGRES)
     with psycopg.connect(POSTGRES, autocommit=True) as connection:
         connection.execute(f"CREATE DATABASE {name} TEMPLATE {urlsplit(copy_of).path[1:] if copy_of else 'template1'}")
-        try:
-            yield f"postgresql://{parts.netloc}" + urlunsplit(("", "", f"/{name}", parts.query, ""))
-        finally:
-            connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+    return f"postgresql://{parts.netloc}" + urlunsplit(("", "", f"/{name}", parts.query, ""))
+
+
+def drop_database(url):
+    with psycopg.connect(POSTGRES, autocommit=True) as connection:
+        connection.execute(f"DROP DATABASE {urlsplit(url).path[1:]} WITH (FORCE)")
+
+
+@contextmanager
+def scratch_database(copy_of=None):
+    url = create_database(copy_of)
+    try:
+        yield url
+    finally:
+        drop_database(url)
 
 
 @contextmanager

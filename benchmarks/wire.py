@@ -1,7 +1,7 @@
 """An HTTP load generator and an instant model, both as light as can be: they share the machine with what is measured.
 
 Run as a program, it is the model: `python benchmarks/wire.py PORT`. A question with "slow" in it takes 100 ms. The
-model "failing" gets a 500, and "hanging" no reply.
+model "failing" gets a 500, and "hanging" no reply. A state with a `number` gets an answer that follows from it.
 """
 
 import asyncio
@@ -14,10 +14,21 @@ import orjson
 import uvloop
 
 _LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
-_ANSWER = {"type": "choice", "choice": "refund", "confidence": 0.9, "probabilities": {"refund": 0.95, "other": 0.05}}
-_REPLY = orjson.dumps(
-    {"model": "instant-1", "answers": {"decision": _ANSWER}, "usage": {"input_tokens": 40, "output_tokens": 1}}
-)
+_NUMBER = re.compile(rb'"number": ?(\d+)')
+OUTCOMES = ["refund", "delivery", "payment", "account", "product", "other"]
+
+
+def reply_with(pick, confidence):
+    answer = {"type": "choice", "choice": pick, "confidence": confidence, "probabilities": {pick: 0.95, "other": 0.05}}
+    usage = {"input_tokens": 40, "output_tokens": 1}
+    body = orjson.dumps({"model": "instant-1", "answers": {"decision": answer}, "usage": usage})
+    return b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body)
+
+
+def reply_to(number):
+    """One in fifty is unsure. Confidences have six decimals, the worst case for calibration."""
+    spread = number * 7919 % 190_000 / 1e6
+    return reply_with(OUTCOMES[number // 7 % 5], round(spread + (0.5 if number % 50 == 0 else 0.8), 6))
 
 
 class Messages(asyncio.Protocol):
@@ -37,10 +48,12 @@ class Messages(asyncio.Protocol):
 
 
 class Model(Messages):
-    REPLY = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%b" % (len(_REPLY), _REPLY)
+    REPLY = reply_with("refund", 0.9)
 
     def received(self, head, body):
-        if b"slow" in body:
+        if number := _NUMBER.search(body):
+            self.transport.write(reply_to(int(number[1])))
+        elif b"slow" in body:
             asyncio.get_running_loop().call_later(0.1, self.transport.write, self.REPLY)
         elif b'"failing"' in body:
             self.transport.write(b"HTTP/1.1 500 Internal Server Error\r\nContent-Length: 0\r\n\r\n")

@@ -24,13 +24,16 @@ from decision_ledger.application.directory import Directory
 from decision_ledger.application.learning.schedule import Schedule
 from decision_ledger.application.learning.teaching import Teaching
 from decision_ledger.application.learning.training import Training
+from decision_ledger.application.oversight.appeals import Appeals
 from decision_ledger.application.oversight.disclosures import Disclosures
 from decision_ledger.application.oversight.overrides import Overrides
 from decision_ledger.application.oversight.reports import Reports
 from decision_ledger.application.oversight.reviews import Reviews
+from decision_ledger.application.oversight.summariser import Summariser
 from decision_ledger.application.privacy.erasure import Erasure
 from decision_ledger.application.privacy.legal_holds import LegalHolds
 from decision_ledger.application.privacy.retention import Retention
+from decision_ledger.application.privacy.subject_reports import SubjectReports
 from decision_ledger.application.runs.asking import Asker
 from decision_ledger.application.runs.cancelling import Canceller
 from decision_ledger.application.runs.deciding import Decider
@@ -52,6 +55,7 @@ from decision_ledger.delivery.dispatcher import Dispatcher
 from decision_ledger.delivery.feed import Feed
 from decision_ledger.delivery.subscriptions import Subscriptions
 from decision_ledger.delivery.webhooks import Webhooks
+from decision_ledger.delivery.witnesses import Witnesses
 from decision_ledger.models.registry import Registry
 from decision_ledger.monitoring.metrics import Metrics
 from decision_ledger.oidc.issuer import issuers_of
@@ -121,9 +125,11 @@ class Ledger:
         )
         self.disclosures, self.reports = Disclosures(transactions), Reports(transactions)
         self.erasure, self.legal_holds = Erasure(transactions, self.canceller), LegalHolds(transactions)
-        self.retention = Retention(context)
+        self.appeals, self.subject_reports = Appeals(transactions, self.brakes), SubjectReports(transactions)
+        self.retention, self.summariser = Retention(context), Summariser(transactions)
         self.notary = Notary(transactions, config, ledger_id)
-        self.proofs, self.exports = Proofs(context, self.notary), Exports(transactions, self.notary)
+        self.witnesses, self.proofs = Witnesses(context, self.notary, config), Proofs(context, self.notary)
+        self.exports = Exports(transactions, self.notary, self.witnesses.checkpoint)
 
         self.feed, guard = Feed(context), Guard(config.webhooks.allow_networks, resolver)
         self.subscriptions = Subscriptions(transactions, guard)
@@ -188,6 +194,7 @@ async def open_ledger(
         if background:
             await ledger.notary.check_key()
         workers: list[_Worker] = [database_clock, ledger.timers, ledger.retention, ledger.notary, ledger.schedule]
+        workers += [ledger.summariser, ledger.witnesses]
         loops = [asyncio.create_task(each.run_forever()) for each in (*workers, *ledger.dispatchers) if background]
         try:
             yield ledger

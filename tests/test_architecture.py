@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import get_type_hints
 
 import decision_ledger
-from decision_ledger.client import routes
+from decision_ledger.client import arguments
 from decision_ledger.client.records import Decision
 from decision_ledger.evidence import bundle, sheets
 from decision_ledger.evidence.derivation import matcher
@@ -35,7 +35,7 @@ def test_each_field_of_a_decision_is_in_its_view_and_each_filter_in_the_client()
     only_in_exports = {"actor_name", "note", "review_note", "verdict"}
     assert {field.name for field in FIELDS} - set(Decision.model_fields) == only_in_exports
     assert all(field.stored or filter.test == "run" for field, filter in FILTERS.values())
-    assert set(get_type_hints(routes.DecisionFilters)) == {*FILTERS, *SCOPE, "subject", "reference"}
+    assert set(get_type_hints(arguments.DecisionFilters)) == {*FILTERS, *SCOPE, "subject", "reference"}
 
 
 def test_the_table_of_fields_still_has_all_that_a_bundle_of_format_1_needs():

@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 
 from decision_ledger.api import (
+    appeals,
     audit,
     calibration,
     console,
@@ -29,6 +30,7 @@ from decision_ledger.api import (
     reference,
     runs,
     settings,
+    subject_reports,
     subscriptions,
     systemone,
     tasks,
@@ -48,6 +50,7 @@ _RESOURCES = (
     tasks,
     decisions,
     escalations,
+    appeals,
     workflows,
     learning,
     proposals,
@@ -57,6 +60,7 @@ _RESOURCES = (
     subscriptions,
     evidence,
     erasure,
+    subject_reports,
     settings,
     keys,
     systemone,

@@ -5,13 +5,15 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from decision_ledger.api.calls import Call, allow, router
 from decision_ledger.api.problems import reply
-from decision_ledger.api.queries import Attributes, Confidence, Filter, Time
+from decision_ledger.api.queries import Attributes, Confidence, DecisionFilters, Filter, Time
 from decision_ledger.calibration.report import DEFAULT_MAX_ERROR
-from decision_ledger.client import reports
+from decision_ledger.client import auditing, reports
 from decision_ledger.client.records import Page
 from decision_ledger.domain.validation import Text
+from decision_ledger.projections import history, keys
 from decision_ledger.projections.paging import Window
 from decision_ledger.projections.private_text import with_names
+from decision_ledger.projections.stats import GROUPINGS, checked_groupings
 
 routes = router("Reports")
 
@@ -45,6 +47,15 @@ class CalibrationQuery(ReportQuery):
     threshold: Confidence = Field(None, description="For `what_if`")
 
 
+class StatsQuery(DecisionFilters):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    group_by: Filter = Field(
+        None, description=f"Up to three, with commas, of {', '.join(GROUPINGS)} and attribute:<name>"
+    )
+    impact: Filter = Field(None, description="Compare how often each group got this outcome")
+
+
 @routes.get("/calibration", response_model=reports.Calibration)
 async def get_calibration(
     call: Annotated[Call, allow("auditor")], query: Annotated[CalibrationQuery, Query()]
@@ -58,4 +69,26 @@ async def get_calibration(
 async def get_oversight(call: Annotated[Call, allow("auditor")], query: Annotated[OversightQuery, Query()]) -> Response:
     """One item for each step."""
     report = await call.ledger.reports.oversight(call.tenant, query.workflow, query.node, query.period)
-    return reply(await call.ledger.database.read(with_names, call.ledger.context.private, report))
+    return await call.listed(await call.ledger.database.read(with_names, call.ledger.context.private, report), query)
+
+
+@routes.get("/oversight/reviewers", response_model=Page[auditing.Reviewer])
+async def list_reviewers(
+    call: Annotated[Call, allow("auditor")], query: Annotated[OversightQuery, Query()]
+) -> Response:
+    """One item for each person, over the answers that they gave in the period."""
+    report = await call.ledger.reports.reviewers(call.tenant, dict(query), query.period)
+    return await call.listed(await call.ledger.database.read(with_names, call.ledger.context.private, report), query)
+
+
+@routes.get("/stats", response_model=Page[auditing.Stat])
+async def get_stats(call: Annotated[Call, allow("auditor")], query: Annotated[StatsQuery, Query()]) -> Response:
+    """Counts the decisions that match, in groups. Drafts are left out unless `draft` is given."""
+    groupings, position = checked_groupings(query.group_by), await call.read(history.position, query.as_of)
+    filters, period = await call.filters(query), Window(since=query.since, until=query.until)
+    filters["draft"] = bool(filters["draft"])
+    items = (await call.ledger.reports.counted(call.tenant, filters, period, position, groupings)).items(query.impact)
+    if "actor" in groupings:
+        names = await call.read(keys.holders, call.ledger.context.private)
+        items = [each.model_copy(update={"actor_name": names.get(str(each.group["actor"]))}) for each in items]
+    return await call.listed(Page(items=items, next=None, sequence=position), query)

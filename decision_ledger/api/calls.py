@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Concatenate, ParamSpec, TypeVar, get_type_hints
 
-from fastapi import APIRouter, Depends, Request, params
+from fastapi import APIRouter, Depends, Request, Response, params
 from pydantic import BaseModel
 
+from decision_ledger.api.problems import reply
 from decision_ledger.api.queries import PageQuery
+from decision_ledger.application.audit.filter_warnings import warnings_on
 from decision_ledger.application.directory import Caller
-from decision_ledger.client.records import Trace
+from decision_ledger.client.records import FilterWarning, Page, Trace
 from decision_ledger.domain import ids
 from decision_ledger.domain.access.key import Key
 from decision_ledger.domain.errors import Refused, invalid, not_found
@@ -68,8 +70,22 @@ class Call(Request):
         most_bytes, workflows = self.ledger.context.limits.page_bytes, self.caller.key.scope.workflows
         return replace(query.window, most_bytes=most_bytes, workflows=workflows)
 
-    def filters(self, query: BaseModel) -> dict[str, Any]:
-        return with_hashes(self.ledger.context.private, self.tenant, dict(query))
+    async def filters(self, query: BaseModel) -> dict[str, Any]:
+        """Gives a query's filters as projections take them: with hashes for own ids, and ids for people's names."""
+        private = self.ledger.context.private
+        filters = with_hashes(private, self.tenant, dict(query))
+        for name in ("actor", "exclude_actor"):
+            if filters.get(name) is not None:
+                filters[name] = await self.read(keys.actor_ids, filters[name], private)
+        return filters
+
+    async def warnings(self, query: BaseModel, *, found_any: bool) -> list[FilterWarning]:
+        return await warnings_on(self.ledger.context, self.caller, dict(query), found_any=found_any)
+
+    async def listed(self, page: Page[Any], query: BaseModel) -> Response:
+        """Replies with a page, which says so if its filters name nothing."""
+        warnings = not getattr(query, "cursor", None) and await self.warnings(query, found_any=bool(page.items))
+        return reply(page.model_copy(update={"warnings": warnings}) if warnings else page)
 
     async def read(self, query: Query[Concatenate[str, P], T], /, *arguments: P.args, **named: P.kwargs) -> T:
         return await self.ledger.database.read(query, self.tenant, *arguments, **named)
@@ -89,9 +105,6 @@ class Call(Request):
             raise not_found(kind)
         return found
 
-    async def actor_ids(self, actor: str | None) -> list[str] | None:
-        return None if actor is None else await self.read(keys.actor_ids, actor, self.ledger.context.private)
-
     def subject_hash(self, subject: str | None) -> str | None:
         return subject and self.ledger.context.private.subject_hash(self.tenant, subject)
 
@@ -100,6 +113,7 @@ class Call(Request):
 class Access:
     roles: tuple[Role, ...]
     shows_input: bool = False
+    """It shows the input of the decision in its path, so a refusal is put on record."""
     outside_workflows: bool = False
     """What it does belongs to no workflow, so it is closed to a key that is limited to some."""
 
@@ -110,7 +124,12 @@ class Access:
             raise Refused("unauthorized", "Send a key, as `Authorization: Bearer <key>`.")
         call.caller = await call.ledger.identities.authenticate(token.strip())
         call.admit()
-        self.check(call.caller.key)
+        try:
+            self.check(call.caller.key)
+        except Refused as refusal:
+            if self.shows_input:
+                await call.ledger.disclosures.note_refused_input(call.caller, request.path_params["id"], refusal.code)
+            raise
         if request.scope["query_string"]:
             check_query(request, _query_parameters(request))
         return call

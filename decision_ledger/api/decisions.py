@@ -46,11 +46,10 @@ async def list_decisions(
     call: Annotated[Call, allow("reviewer", "auditor")], query: Annotated[DecisionQuery, Query()]
 ) -> Response:
     """Newest first."""
-    filters = call.filters(query)
-    filters["actor"] = await call.actor_ids(filters["actor"])
+    filters = await call.filters(query)
     if query.as_of is None:
-        return reply(await call.show(decisions.page, call.window(query), filters))
-    return reply(await call.show(history.page, call.window(query), filters, query.as_of))
+        return await call.listed(await call.show(decisions.page, call.window(query), filters), query)
+    return await call.listed(await call.show(history.page, call.window(query), filters, query.as_of), query)
 
 
 @routes.get("/decisions/{id}", response_model=records.InspectedDecision)
@@ -68,9 +67,9 @@ async def _inspected(call: Call, id: str, as_of: int | datetime | None = None) -
 
 @routes.get("/decisions/{id}/input", response_model=records.DecisionInput)
 async def read_input(call: Annotated[Call, allow("reviewer", "auditor", shows_input=True)], id: str) -> Response:
-    """There while the run is live, the spot check open, or `keepInputDays` lasts. An auditor needs `reads_input`.
+    """There while the run is live, a spot check or an appeal is open, or `keepInputDays` lasts.
 
-    Each read is recorded.
+    An auditor needs `reads_input`. Each read is recorded, and so is each refusal.
     """
     return reply(await call.ledger.disclosures.input(call.caller, id))
 
@@ -116,7 +115,8 @@ async def list_spot_checks(
     call: Annotated[Call, allow("reviewer", "auditor")], query: Annotated[SpotCheckQuery, Query()]
 ) -> Response:
     """Decisions that wait for a review, oldest first."""
-    return reply(await call.show(spot_checks.page, call.window(query), call.ledger.context.now(), call.filters(query)))
+    page = await call.show(spot_checks.page, call.window(query), call.ledger.context.now(), await call.filters(query))
+    return await call.listed(page, query)
 
 
 @routes.post("/decisions/{id}/check-input", response_model=records.InputCheck)

@@ -1,7 +1,7 @@
 from typing import Annotated
 
 from fastapi import Query, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from decision_ledger.api.bodies import body_of
 from decision_ledger.api.calls import Call, allow, router
@@ -9,6 +9,7 @@ from decision_ledger.api.problems import reply
 from decision_ledger.api.queries import Filter, PageQuery
 from decision_ledger.application.privacy.targets import Target
 from decision_ledger.client import records
+from decision_ledger.client.auditing import ErasurePreview
 from decision_ledger.projections import legal_holds
 
 routes = router("Erasure")
@@ -29,20 +30,31 @@ class HoldQuery(PageQuery, TargetQuery):
     pass
 
 
-@routes.post("/erasures", response_model=records.Erased)
-async def erase(call: Annotated[Call, allow()], body: Annotated[Target, body_of(Target)]) -> Response:
+class ErasureRequest(Target):
+    dry_run: Annotated[bool, Field(description="Only count, and name any legal hold")] = False
+
+
+@routes.post("/erasures", response_model=records.Erased | ErasurePreview)
+async def erase(
+    call: Annotated[Call, allow("privacy")], body: Annotated[ErasureRequest, body_of(ErasureRequest)]
+) -> Response:
     """Removes texts, notes, subject and salt, and cancels live runs. The decisions stay on record."""
-    return reply(await call.ledger.erasure.erase(call.caller, body))
+    erasure = call.ledger.erasure
+    return reply(await (erasure.preview(call.caller, body) if body.dry_run else erasure.erase(call.caller, body)))
 
 
 @routes.post("/legal-holds", response_model=records.Covered)
-async def place_legal_hold(call: Annotated[Call, allow()], body: Annotated[Target, body_of(Target)]) -> Response:
+async def place_legal_hold(
+    call: Annotated[Call, allow("privacy")], body: Annotated[Target, body_of(Target)]
+) -> Response:
     """Suspends expiry and erasure."""
     return reply(await call.ledger.legal_holds.place(call.caller, body))
 
 
 @routes.get("/legal-holds", response_model=records.Page[records.LegalHold])
-async def list_legal_holds(call: Annotated[Call, allow("auditor")], query: Annotated[HoldQuery, Query()]) -> Response:
+async def list_legal_holds(
+    call: Annotated[Call, allow("auditor", "privacy")], query: Annotated[HoldQuery, Query()]
+) -> Response:
     """Those that stand, oldest first; or only those placed on one target."""
     handle = await call.ledger.legal_holds.handle_of(call.caller, Target.read(query.given)) if query.given else None
     return reply(await call.show(legal_holds.page, query.window, handle, call.ledger.context.private))
@@ -50,7 +62,7 @@ async def list_legal_holds(call: Annotated[Call, allow("auditor")], query: Annot
 
 @routes.delete("/legal-holds", response_model=records.Released)
 async def release_legal_holds(
-    call: Annotated[Call, allow()],
+    call: Annotated[Call, allow("privacy")],
     query: Annotated[TargetQuery, Query()],
     body: Annotated[Target | None, body_of(Target, optional=True)],
 ) -> Response:
@@ -60,5 +72,5 @@ async def release_legal_holds(
 
 
 @routes.delete("/legal-holds/{id}", response_model=records.Released)
-async def release_legal_hold(call: Annotated[Call, allow()], id: str) -> Response:
+async def release_legal_hold(call: Annotated[Call, allow("privacy")], id: str) -> Response:
     return reply(await call.ledger.legal_holds.release(call.caller, id))

@@ -23,7 +23,8 @@ async def list_escalations(
     call: Annotated[Call, allow("reviewer", "auditor")], query: Annotated[EscalationQuery, Query()]
 ) -> Response:
     """Oldest first."""
-    return reply(await call.show(escalations.page, call.window(query), call.ledger.context.now(), call.filters(query)))
+    page = await call.show(escalations.page, call.window(query), call.ledger.context.now(), await call.filters(query))
+    return await call.listed(page, query)
 
 
 @routes.get("/escalations/{id}", response_model=records.Escalation)

@@ -1,5 +1,5 @@
-from collections.abc import AsyncIterator
-from typing import Annotated, Any, Literal
+import json
+from typing import Annotated, Literal
 
 from fastapi import Query, Response
 from fastapi.responses import PlainTextResponse, StreamingResponse
@@ -7,12 +7,16 @@ from pydantic import Field
 
 from decision_ledger.api.bodies import body_of
 from decision_ledger.api.calls import Call, allow, router
+from decision_ledger.api.downloads import file_of, streamed
 from decision_ledger.api.problems import reply
 from decision_ledger.api.queries import DecisionFilters
-from decision_ledger.application.audit.exports import Format
+from decision_ledger.application.audit.exports import Format, Order
 from decision_ledger.client import records
+from decision_ledger.client.auditing import Witness
 from decision_ledger.delivery.feed import check_position
+from decision_ledger.domain import vocabulary
 from decision_ledger.domain.validation import Shape, Text
+from decision_ledger.evidence import activity, bundle
 from decision_ledger.projections.audit_log import lines_between
 from decision_ledger.store.log import head
 
@@ -26,12 +30,15 @@ _FILES = {
     "csv": ("csv", "text/csv; charset=utf-8"),
     "jsonl": ("jsonl", _JSON_LINES),
     "parquet": ("parquet", "application/vnd.apache.parquet"),
+    "xlsx": ("xlsx", "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"),
     "bundle": ("zip", "application/zip"),
 }
 
 
 class ExportFilters(DecisionFilters, Shape):
-    pass
+    action: Literal[vocabulary.Action, activity.Action] | None = None
+    kind: activity.Kind | None = None
+    after: Annotated[int | None, Field(ge=0, lt=2**62, description="Only what came after this entry")] = None
 
 
 class Sample(Shape):
@@ -45,19 +52,11 @@ class ExportRequest(Shape):
     sample: Sample | None = None
     extends: Annotated[int | None, Field(ge=1, description="For a bundle: the size of an older checkpoint")] = None
     include: list[Literal["input"]] | None = None
+    table: bundle.Table = "decisions"
+    bundle_format: Annotated[int | None, Field(ge=1, le=2, description="By default 1, wherever that will do")] = None
 
 
-def _streamed(chunks: AsyncIterator[bytes], media_type: str, position: int, **headers: str) -> Response:
-    """A failure on the way breaks the connection, so that a short file is never taken for a whole one."""
-    headers |= {"Ledger-Sequence": str(position), "Cache-Control": "no-store"}
-    return StreamingResponse((chunk async for chunk in chunks if chunk), headers=headers, media_type=media_type)
-
-
-def _file_of(*media_types: str) -> dict[int | str, dict[str, Any]]:
-    return {200: {"content": {each.partition(";")[0]: {} for each in media_types}}}
-
-
-@routes.get("/audit/entries", response_class=StreamingResponse, responses=_file_of(_JSON_LINES))
+@routes.get("/audit/entries", response_class=StreamingResponse, responses=file_of(_JSON_LINES))
 async def stream_entries(
     call: Annotated[Call, allow("auditor", "subscriber")],
     after: Annotated[int, Query(ge=0)] = 0,
@@ -67,15 +66,23 @@ async def stream_entries(
     last = await call.read(head)
     check_position(after, last)
     upto = min(last, after + limit) if limit else last
-    return _streamed(lines_between(call.ledger.database, call.tenant, after, upto), _JSON_LINES, upto)
+    return streamed(lines_between(call.ledger.database, call.tenant, after, upto), _JSON_LINES, upto)
 
 
 @routes.get("/audit/checkpoint", response_class=PlainTextResponse)
-async def get_checkpoint(call: Annotated[Call, allow("auditor", "subscriber")]) -> Response:
+async def get_checkpoint(
+    call: Annotated[Call, allow("auditor", "subscriber")],
+    witnessed: Annotated[bool, Query(description="Add the cosignatures that come within five seconds")] = False,
+) -> Response:
     """A C2SP signed checkpoint over every entry so far."""
-    return PlainTextResponse(
-        (await call.ledger.notary.checkpoint(call.tenant)).note, headers={"Cache-Control": "no-store"}
-    )
+    signed = await (call.ledger.witnesses if witnessed else call.ledger.notary).checkpoint(call.tenant)
+    return PlainTextResponse(signed.note, headers={"Cache-Control": "no-store"})
+
+
+@routes.get("/audit/witnesses", response_model=records.Items[Witness])
+async def list_witnesses(call: Annotated[Call, allow("auditor", "subscriber")]) -> Response:
+    """How far each witness has cosigned this log."""
+    return reply(records.Items(items=await call.read(call.ledger.witnesses.standing)))
 
 
 @routes.get("/audit/key", response_model=records.VerifierKeys)
@@ -105,17 +112,24 @@ async def get_receipt(call: Annotated[Call, allow("auditor", "subscriber", "revi
     return reply(await call.ledger.proofs.receipt(call.caller.key, id))
 
 
-@routes.post("/exports", response_class=StreamingResponse, responses=_file_of(*(each for _, each in _FILES.values())))
+@routes.post("/exports", response_class=StreamingResponse, responses=file_of(*(each for _, each in _FILES.values())))
 async def export_decisions(
     call: Annotated[Call, allow("auditor")], body: Annotated[ExportRequest, body_of(ExportRequest)]
 ) -> Response:
-    """Oldest first, as they stood at the position in `Ledger-Sequence`."""
-    filters = dict(body.filters or {})
-    filters["actor"] = await call.actor_ids(filters.get("actor"))
-    sample = body.sample.model_dump() if body.sample else None
-    export = await call.ledger.exports.start(
-        call.caller, body.format, filters, sample, body.extends, with_input=bool(body.include)
+    """Oldest first, as they stood at `Ledger-Sequence`. `Ledger-Rows` counts them, and `Ledger-Warnings` is JSON."""
+    given = body.filters or ExportFilters()
+    filters = await call.filters(given)
+    order = Order(
+        body.format,
+        body.table,
+        {name: filters[name] for name, value in given if value is not None},
+        body.sample.model_dump() if body.sample else None,
+        body.extends,
+        bool(body.include),
+        body.bundle_format,
     )
-    extension, media_type = _FILES[body.format]
-    named = {"Content-Disposition": f'attachment; filename="decisions-{export.id}.{extension}"'}
-    return _streamed(export.chunks, media_type, export.position, **named)
+    export, (extension, media_type) = await call.ledger.exports.start(call.caller, order), _FILES[body.format]
+    headers = {"Ledger-Rows": str(export.rows)}
+    if warnings := await call.warnings(given, found_any=export.rows > 0):
+        headers["Ledger-Warnings"] = json.dumps([each.model_dump() for each in warnings])  # It escapes all but ASCII.
+    return streamed(export.chunks, media_type, export.position, f"{body.table}-{export.id}.{extension}", **headers)

@@ -1,5 +1,7 @@
 """Routes for whatever runs the service. They need no key, and name no tenant."""
 
+from typing import Any
+
 from fastapi import APIRouter, Request, Response
 
 from decision_ledger.api.problems import reply
@@ -18,9 +20,16 @@ async def is_alive(request: Request) -> Response:
 
 @routes.get("/readyz")
 async def is_ready(request: Request) -> Response:
-    """It can commit, and its clock is right. `lag` is in entries, for each channel's slowest destination."""
+    """It can commit, and its clock is right. `lag` is in entries, for each channel's slowest destination.
+
+    `witnesses` counts each one's logs by their state. No state makes the service unready.
+    """
     ledger: Ledger = request.state.ledger
     await ledger.probe.check()
     if ledger.clock.complaint:
         raise Refused("clock_wrong", ledger.clock.complaint)
-    return reply({"status": "ok", "lag": await ledger.database.read(ledger.delivery_lag)})
+    ready: dict[str, Any] = {"status": "ok", "lag": await ledger.database.read(ledger.delivery_lag)}
+    for each in await ledger.database.read(ledger.witnesses.standing) if ledger.config.witnesses else ():
+        logs = ready.setdefault("witnesses", {}).setdefault(each.name, {})
+        logs[each.state] = logs.get(each.state, 0) + 1
+    return reply(ready)

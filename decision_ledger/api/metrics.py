@@ -1,4 +1,5 @@
 import asyncio
+from collections import Counter
 from typing import Annotated
 
 from fastapi import Response
@@ -21,7 +22,12 @@ async def get_metrics(call: Annotated[Call, allow("auditor", "subscriber")]) -> 
     async def standing(session: Session) -> list[Metric]:
         waiting = await backlog.of_all_tenants(session, ledger.context.now())
         lag = await ledger.delivery_lag(session)
+        oldest, unwitnessed = await backlog.oldest_escalation_seconds(session, ledger.context.now()), Counter[str]()
+        for each in await ledger.witnesses.standing(session):
+            unwitnessed[each.name] += each.lag
         return [
+            gauge("oldest_escalation_seconds", "The age of the oldest pending escalation.", oldest),
+            gauge("witness_lag_entries", "Entries that each witness has not cosigned.", unwitnessed, "witness"),
             gauge("waiting", "Pending escalations, ready tasks, due timers and unsigned entries.", waiting, "what"),
             gauge("delivery_lag_entries", "How far each channel's slowest destination is behind.", lag, "channel"),
         ]

@@ -88,7 +88,7 @@ async def list_runs(
     call: Annotated[Call, allow("service", "reviewer", "auditor")], query: Annotated[RunQuery, Query()]
 ) -> Response:
     """Newest first."""
-    return reply(await call.show(run_trace.page, call.window(query), call.filters(query)))
+    return await call.listed(await call.show(run_trace.page, call.window(query), await call.filters(query)), query)
 
 
 @routes.get("/runs/{id}", response_model=records.Run)

@@ -20,6 +20,8 @@ class SubscriptionRequest(Shape):
     url: Annotated[Text, Field(max_length=2000)]
     types: Annotated[list[Annotated[Text, Field(max_length=100)]], Field(min_length=1, max_length=100)] | None = None
     after: After | None = None
+    workflow: Annotated[Text | None, Field(description="Only this workflow's entries")] = None
+    headers: Annotated[dict[str, Annotated[str, Field(max_length=4000)]], Field(max_length=20)] | None = None
 
 
 class Replay(Shape):
@@ -39,8 +41,8 @@ async def _shown(call: Call, id: str, secret: str | None = None, status: int = 2
 async def create_subscription(
     call: Annotated[Call, allow()], body: Annotated[SubscriptionRequest, body_of(SubscriptionRequest)]
 ) -> Response:
-    """With no `after`, it begins now. `secret` is shown only here."""
-    id, secret = await call.ledger.subscriptions.create(call.caller, body.url, body.types, body.after)
+    """With no `after`, it begins now. `secret` is shown only here, and `headers` never again."""
+    id, secret = await call.ledger.subscriptions.create(call.caller, **dict(body))
     return await _shown(call, id, secret, 201)
 
 

@@ -43,10 +43,12 @@ class PrivateTexts:
         self.vault, self.live = vault, await vault.read(session, _live_names(run), now) if vault else {}
 
     async def recover_input(self, session: Session, decision: Decision, now: datetime) -> None:
-        """Takes an ended run's input and outputs from the copy that an open spot check has."""
-        if self.vault and self.input is None and decision.made.spot_check:
-            name = text_names.spot_check(decision.id)
-            self.live = (await self.vault.read(session, [name], now)).get(name, {})
+        """Takes an ended run's input and outputs from the copy that an open spot check or appeal has."""
+        if self.vault:
+            copies = await self.vault.read(
+                session, [text_names.spot_check(decision.id), text_names.appeal(decision.id)], now
+            )
+            self.live = next(iter(copies.values()), {})
 
     @property
     def input(self) -> Any:
@@ -114,6 +116,15 @@ class PrivateTexts:
     def close_spot_check(self, decision: Decision, now: datetime) -> None:
         if self.vault and decision.made.spot_check:
             self.vault.expire(self._changes, text_names.spot_check(decision.id), now)
+
+    def keep_for_appeal(self, decision: Decision) -> None:
+        """Keeps a copy, which has no end until the appeal is resolved."""
+        assert self.vault
+        self.vault.put(self._changes, text_names.appeal(decision.id), self._input_and_outputs)
+
+    def close_appeal(self, decision: Decision, now: datetime) -> None:
+        if self.vault:
+            self.vault.expire(self._changes, text_names.appeal(decision.id), now)
 
     def add_to(self, commit: Commit, case: Case | None) -> None:
         """Stores or deletes the texts whose fate depends on the commit's events."""

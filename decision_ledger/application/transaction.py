@@ -187,6 +187,15 @@ class UnitOfWork:
         self.case = await self._case(found)
         return self.case
 
+    async def load_input(self, decision: Decision) -> Case | None:
+        """Loads a decision's case, and its input from wherever that is still kept. Outside a run there is neither."""
+        if decision.made.run_id is None:
+            return None
+        case = self.case or await self.case_of("decision", decision.id)
+        if self.texts.input is None and (decision.made.spot_check or decision.appeals):
+            await self.read(self.texts.recover_input, decision, self._context.now())
+        return case
+
     def _check_seen(self, kind: str, workflow: str | None) -> None:
         if self._caller and not self._caller.key.sees(workflow):
             raise not_found(kind)

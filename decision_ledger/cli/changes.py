@@ -7,14 +7,25 @@ import orjson
 import typer
 
 from decision_ledger.cli.options import Attributes, Note
-from decision_ledger.cli.output import AsJson, Limit, connect, emit, name_of, say, show_list, table, tell, why_doubted
+from decision_ledger.cli.output import (
+    AsJson,
+    Limit,
+    as_json_text,
+    connect,
+    emit,
+    name_of,
+    say,
+    show_list,
+    table,
+    tell,
+    why_doubted,
+)
 from decision_ledger.cli.workflows import listing_problems, report_change
 from decision_ledger.client.changes import Difference, Proposal, Proposed, VersionSummary
 from decision_ledger.domain.errors import Failure
 from decision_ledger.domain.workflows.attributes import in_pairs
 
 _STOPS = {"task": "waits for a worker", "escalation": "waits for a person", "end": "ends"}
-_LONGEST_VALUE = 200
 
 
 def _json_or_text(given: str) -> Any:
@@ -64,16 +75,11 @@ def versions(workflow: str, limit: Limit = None, as_json: AsJson = False) -> Non
             say(f"Braked: {each.node} in version {each.workflow_version}, where {why}.")
 
 
-def _shown(value: Any) -> str | None:
-    text = None if value is None else orjson.dumps(value).decode()
-    return f"{text[:_LONGEST_VALUE]}..." if text and len(text) > _LONGEST_VALUE else text
-
-
 def _show_differences(changes: list[Difference]) -> None:
     if changes:
         table(
             ("Step", "Where", "From", "To"),
-            ((c["node"], c["pointer"], _shown(c["from"]), _shown(c["to"])) for c in changes),
+            ((c["node"], c["pointer"], as_json_text(c["from"]), as_json_text(c["to"])) for c in changes),
         )
     else:
         say("There is no difference.")
@@ -139,4 +145,4 @@ def settings(
     if "proposal_id" in result:
         report_change(Proposed(**result), "", as_json)
     else:
-        tell(as_json, result, *(f"{name}={_shown(value) or 'null'}" for name, value in result.items()))
+        tell(as_json, result, *(f"{name}={as_json_text(value) or 'null'}" for name, value in result.items()))

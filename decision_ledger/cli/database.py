@@ -71,12 +71,15 @@ def rotate_secret_key() -> None:
 def migrate() -> None:
     """Bring the schema up to date. Every other command on the database does this too."""
     from decision_ledger.projections.rebuild import reproject
+    from decision_ledger.projections.summarising import summarise
     from decision_ledger.store import migrations
     from decision_ledger.wiring import open_database
 
     async def migrated(config: "Config") -> tuple[int, int]:
         async with open_database(config) as database:
-            return await migrations.migrate(database, reproject)
+            versions = await migrations.migrate(database, reproject)
+            await summarise(database)
+            return versions
 
     before, after = with_config(migrated)
     say(f"The schema is at version {after}" + ("; nothing to do." if before == after else f", up from {before}."))

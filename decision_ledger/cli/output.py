@@ -17,7 +17,7 @@ from rich.text import Text
 
 from decision_ledger.client import Client, Decision
 from decision_ledger.client.changes import TriedDecision
-from decision_ledger.client.records import Actor
+from decision_ledger.client.records import Actor, FilterWarning
 from decision_ledger.domain.errors import Failure
 from decision_ledger.evidence.notes import base64
 
@@ -26,6 +26,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
 R = TypeVar("R", bound=BaseModel)
 
 _TABLE_ROWS = 50
+_LONGEST_VALUE = 200
 Limit = Annotated[int | None, typer.Option(min=1, help=f"By default {_TABLE_ROWS} in a table, and all with --json.")]
 
 _TELLING = (
@@ -34,9 +35,14 @@ _TELLING = (
 )
 
 
+class _Client(Client):
+    def on_warning(self, warning: FilterWarning) -> None:
+        complain(f"warning: {warning.detail}")
+
+
 def connect() -> Client:
     try:
-        return Client()
+        return _Client()
     except ValueError as error:
         raise Failure(str(error)) from None
 
@@ -55,6 +61,15 @@ def printable(value: Any) -> str:
 
 def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def as_json_text(value: Any) -> str | None:
+    text = None if value is None else orjson.dumps(value).decode()
+    return f"{text[:_LONGEST_VALUE]}..." if text and len(text) > _LONGEST_VALUE else text
 
 
 def name_of(actor: Actor | None) -> str | None:

@@ -1,12 +1,12 @@
 """Lets each route be described once, and then be called either blocking or awaited, with its types."""
 
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
+from typing import Any, Concatenate, Generic, Literal, ParamSpec, Self, TypeVar, overload
 from urllib.parse import quote
 
 import httpx2
@@ -14,10 +14,11 @@ from pydantic import ValidationError
 
 from decision_ledger.client.encoding import as_json
 from decision_ledger.client.errors import LedgerError, Unreachable
-from decision_ledger.client.records import Page, Problem
+from decision_ledger.client.records import Page, Problem, Record
 
 P = ParamSpec("P")
 T = TypeVar("T")
+R = TypeVar("R", bound=Record)
 
 
 def path(*segments: object) -> str:
@@ -62,7 +63,7 @@ class Download:
 class Call(Generic[T]):
     method: str
     path: str
-    parse: Callable[[bytes], T]
+    parse: Callable[[Any], T]
     body: Any = None
     query: Mapping[str, Any] = field(default_factory=dict)
     headers: Mapping[str, str | None] = field(default_factory=dict)
@@ -72,8 +73,8 @@ class Call(Generic[T]):
     """The server is asked to hold the call for this many seconds."""
     download: Download | None = None
     """The body goes to this file."""
-    from_header: str | None = None
-    """`parse` is given this header of the reply, rather than its body."""
+    reads: Literal["content", "headers"] = "content"
+    """`parse` is given this part of the reply."""
 
     @cached_property
     def _content(self) -> bytes | None:
@@ -93,7 +94,7 @@ class Call(Generic[T]):
     def result(self, response: httpx2.Response) -> T:
         try:
             if response.is_success:
-                return self.parse(response.headers[self.from_header].encode() if self.from_header else response.content)
+                return self.parse(getattr(response, self.reads))
             raise LedgerError(Problem.model_validate_json(response.content))
         except ValidationError:
             url = response.request.url.copy_with(query=None)
@@ -162,3 +163,16 @@ class listing(_Route[P], Generic[P, T]):
     def __get__(self, client: Awaited, owner: type) -> Callable[P, AsyncIterator[T]]: ...
     def __get__(self, client: Any, owner: type) -> Any:
         return self._bound(client, "_iterate")
+
+
+def get(record: type[R], *segments: object, **query: Any) -> Call[R]:
+    return Call("GET", path(*segments), record.model_validate_json, query=query)
+
+
+def post(record: type[R], segments: Sequence[object], body: Any = None, **options: Any) -> Call[R]:
+    return Call("POST", path(*segments), record.model_validate_json, body, **options)
+
+
+def those_set(**fields: Any) -> dict[str, Any]:
+    """An older server refuses a field that it does not know, even a null one."""
+    return {name: value for name, value in fields.items() if value is not None}

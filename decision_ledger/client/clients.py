@@ -1,6 +1,7 @@
 """The two clients. They differ only in how they wait."""
 
 import asyncio
+import logging
 import math
 import os
 import threading
@@ -15,7 +16,7 @@ from decision_ledger.client import feed, worker
 from decision_ledger.client.calls import Call
 from decision_ledger.client.errors import LedgerError, Unreachable
 from decision_ledger.client.network import is_on_this_machine, naming_an_unusable_proxy
-from decision_ledger.client.records import Event, Page, Run, Task
+from decision_ledger.client.records import Event, FilterWarning, Page, Run, Task
 from decision_ledger.client.routes import AsyncRoutes, BlockingRoutes
 
 T = TypeVar("T")
@@ -34,6 +35,10 @@ def _long_polls(timeout: float | None) -> Iterator[float]:
 
 
 class _BaseClient:
+    def on_warning(self, warning: FilterWarning) -> None:
+        """Hears that a list's filter names nothing, or that its period is empty. Replace it to do more than log."""
+        logging.getLogger("decision_ledger.client").warning("%s", warning.detail)
+
     def __init__(self, url: str | None, api_key: str | None, timeout: float, retries: int) -> None:
         self._url = (url or os.environ.get("LEDGER_URL") or DEFAULT_URL).strip().rstrip("/")
         self._timeout, self._retries = timeout, retries
@@ -134,6 +139,8 @@ class Client(_BaseClient, BlockingRoutes):
 
     def _iterate(self, call: Call[Page[T]]) -> Iterator[T]:
         page = self._send(call)
+        for warning in page.warnings:
+            self.on_warning(warning)
         yield from page.items
         while page.next:
             page = self._send(call.after(page.next))
@@ -213,6 +220,8 @@ class AsyncClient(_BaseClient, AsyncRoutes):
     async def _iterate(self, call: Call[Page[T]]) -> AsyncIterator[T]:
         while True:
             page = await self._send(call)
+            for warning in page.warnings:
+                self.on_warning(warning)
             for item in page.items:
                 yield item
             if not page.next:

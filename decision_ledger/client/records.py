@@ -16,10 +16,20 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="allow", defer_build=True)  # a command uses few of these
 
 
+class FilterWarning(Record):
+    """A filter names nothing that exists, or its period is empty."""
+
+    code: str
+    pointer: str
+    detail: str
+    nearest: list[str] = []
+
+
 class Page(Record, Generic[T]):
     items: list[T]
     next: str | None
     sequence: int
+    warnings: list[FilterWarning] = []
 
 
 class Items(Record, Generic[T]):
@@ -131,6 +141,7 @@ class Decision(Record):
     subject: str | None = None
     reference: str | None = None
     shadow: Shadow | None = None
+    corrected_outcome: str | None = None
 
 
 class SpotCheck(Decision):
@@ -172,7 +183,7 @@ class InspectedEscalation(_Escalation):
 
 
 class Intervention(Record):
-    """An override, a review, or a refused attempt at an override or an answer."""
+    """An override, a review, or a refused attempt at an override, an answer or a read."""
 
     id: str
     type: str
@@ -186,6 +197,28 @@ class Intervention(Record):
     note: str | None
 
 
+class Appeal(Record):
+    """`previous_outcome` was in force when it was resolved, and it is `corrected` if `outcome` differs from that."""
+
+    id: str
+    status: str
+    decision_id: str
+    run_id: str | None
+    workflow: str | None
+    node: str | None
+    actor: Actor
+    note: str | None
+    opened_at: datetime
+    answered_by: Actor | None
+    answer_note: str | None
+    resolved_at: datetime | None
+    outcome: str | None
+    previous_outcome: str | None
+    corrected: bool
+    sequence: int
+    decision: Decision | None = None
+
+
 class InspectedDecision(Decision):
     question: Any
     outcomes: list[dict[str, Any]] | None
@@ -195,6 +228,7 @@ class InspectedDecision(Decision):
     reviews: list[Intervention]
     refusals: list[Intervention]
     finalized_at: datetime | None
+    appeals: list[Appeal] = []
 
 
 class Position(Record):
@@ -338,6 +372,7 @@ class Subscription(Record):
     last_error_at: datetime | None
     last_delivered_at: datetime | None
     created_at: datetime
+    workflow: str | None = None
 
 
 class SubscriptionWithSecret(Subscription):

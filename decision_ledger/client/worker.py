@@ -7,9 +7,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
+from decision_ledger.client.arguments import Answers
 from decision_ledger.client.errors import OUTAGE_PAUSE_SECONDS, LedgerError, log, log_outage_or_raise
 from decision_ledger.client.records import Task
-from decision_ledger.client.routes import Answers, AsyncRoutes, BlockingRoutes
+from decision_ledger.client.routes import AsyncRoutes, BlockingRoutes
 
 # A claim is never abandoned halfway, since that would waste an attempt. So this is also how long stopping can take.
 _WAIT_SECONDS = 2

@@ -4,7 +4,7 @@ import logging
 import os
 import secrets
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +12,14 @@ from typing import Any, Self
 
 from decision_ledger.config.database import DatabaseOptions
 from decision_ledger.config.limits import Limits
-from decision_ledger.config.options import EngineOptions, LogOptions, NatsOptions, OidcTables, WebhookOptions
+from decision_ledger.config.options import (
+    EngineOptions,
+    LogOptions,
+    NatsOptions,
+    OidcTables,
+    WebhookOptions,
+    WitnessOptions,
+)
 from decision_ledger.documents import decoded, from_toml
 from decision_ledger.domain.errors import Failure, Refused
 from decision_ledger.domain.validation import Shape, unknown
@@ -36,6 +43,7 @@ class _File(Shape):
     oidc: OidcTables | None = None
     log: LogOptions = LogOptions()
     database: DatabaseOptions = DatabaseOptions()
+    witnesses: list[WitnessOptions] = []
 
 
 @dataclass(frozen=True)
@@ -55,6 +63,7 @@ class Config:
     database: DatabaseOptions = field(default_factory=DatabaseOptions)
     database_schema: str | None = None
     root_path: str = ""
+    witnesses: Sequence[WitnessOptions] = ()
 
     @classmethod
     def load(cls, env: Mapping[str, str] = os.environ) -> Self:

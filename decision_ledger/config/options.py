@@ -9,6 +9,8 @@ from pydantic import AfterValidator, Field, PlainValidator, TypeAdapter, model_v
 
 from decision_ledger.domain.validation import Shape, matching
 from decision_ledger.domain.vocabulary import Role
+from decision_ledger.evidence import NotVerified
+from decision_ledger.evidence.notes import WitnessKey
 
 T = TypeVar("T")
 
@@ -40,7 +42,7 @@ def _server(url: str) -> str:
 
 _Name = Annotated[str, Field(min_length=1)]
 _Network = Annotated[str, AfterValidator(lambda text: str(ip_network(text, strict=False)))]
-_Proxy = Annotated[str, matching(r"https?://\S+", "an http:// or https:// URL"), AfterValidator(_server)]
+_WebAddress = Annotated[str, matching(r"https?://\S+", "an http:// or https:// URL"), AfterValidator(_server)]
 
 
 class EngineOptions(Shape):
@@ -51,7 +53,7 @@ class EngineOptions(Shape):
 
 class WebhookOptions(Shape):
     allow_networks: list[_Network] = []
-    proxy: _Proxy | None = Field(default=None, repr=False)
+    proxy: _WebAddress | None = Field(default=None, repr=False)
     proxy_resolves_names: bool = False
     direct_networks: list[_Network] = []
     timeout_seconds: Annotated[float, Field(ge=0.1, le=300)] = 15
@@ -111,7 +113,7 @@ class OidcOptions(Shape):
     audience_claim: _Name = "aud"
     subject_claim: _Name = "sub"
     jwks_url: _TrustedUrl | None = None
-    proxy: _Proxy | None = Field(default=None, repr=False)
+    proxy: _WebAddress | None = Field(default=None, repr=False)
     tenant: _Name | None = None
     tenant_claim: _Name = "tenant"
     tenants: dict[str, _Name] | None = None
@@ -128,3 +130,15 @@ class OidcOptions(Shape):
 
 
 OidcTables = Annotated[OidcOptions | list[OidcOptions], _one_or_more(OidcOptions)]
+
+
+def _witness_key(vkey: str) -> str:
+    try:
+        return str(WitnessKey.parse(vkey))
+    except NotVerified:
+        raise ValueError("must be a witness's vkey, which has the form name+id+key") from None
+
+
+class WitnessOptions(Shape):
+    url: Annotated[_WebAddress, Field(repr=False)]
+    vkey: Annotated[str, AfterValidator(_witness_key)]

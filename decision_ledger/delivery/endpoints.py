@@ -1,23 +1,50 @@
-"""A webhook's URL and secrets, which are private text, and its signatures (Standard Webhooks)."""
+"""A webhook's URL, headers and secrets, which are private text, and its signatures (Standard Webhooks)."""
 
 import hmac
 import os
+import re
 from base64 import b64decode, b64encode
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta
 from typing import Self
 
 from yarl import URL
 
+from decision_ledger.domain.errors import invalid
+from decision_ledger.domain.validation import pointer_to, shortened
 from decision_ledger.store.private import Vault
 from decision_ledger.store.tables import Changes, Session
 
 TEXT = "endpoint"
 _SECRET_PREFIX = "whsec_"
+_HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]{1,100}")
+_OUR_HEADERS = re.compile(
+    "host|connection|keep-alive|te|trailer|transfer-encoding|upgrade|expect|(content|proxy|webhook)-.*", re.IGNORECASE
+)
 
 
 def new_secret() -> str:
     return _SECRET_PREFIX + b64encode(os.urandom(32)).decode()
+
+
+def checked_headers(headers: Mapping[str, str], url: URL) -> dict[str, str]:
+    """No message quotes a value, which is likely to be a secret."""
+    for name, value in headers.items():
+        if not _HEADER_NAME.fullmatch(name):
+            why = "is not a header's name"
+        elif _OUR_HEADERS.fullmatch(name):
+            why = "is set by the service"
+        elif sum(name.lower() == other.lower() for other in headers) > 1:
+            why = "is given more than once"
+        elif name.lower() == "authorization" and (url.user or url.password):
+            why = "cannot go with a user or a password in the URL"
+        elif not (value.isascii() and value.isprintable()):
+            why = "must be printable ASCII, on one line"
+        else:
+            continue
+        raise invalid(pointer_to("headers", shortened(name)), why)
+    return {name: value.strip() for name, value in headers.items()}
 
 
 def signature(secret: str, id: str, timestamp: int, body: bytes) -> str:
@@ -31,6 +58,7 @@ class Endpoint:
     secret: str
     previous: str | None = None
     previous_until: float = 0
+    own_headers: dict[str, str] | None = None
 
     @classmethod
     async def read(cls, session: Session, vault: Vault | None) -> Self | None:
@@ -53,7 +81,7 @@ class Endpoint:
     def headers(self, id: str, body: bytes, now: datetime) -> dict[str, str]:
         timestamp = int(now.timestamp())
         secrets = (self.secret, self.previous if now.timestamp() < self.previous_until else None)
-        return {
+        return (self.own_headers or {}) | {
             "Content-Type": "application/cloudevents+json",
             "webhook-id": id,
             "webhook-timestamp": str(timestamp),

@@ -1,6 +1,6 @@
 """Commands on subscriptions, and their views with the URL added."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from typing import Literal
@@ -32,16 +32,27 @@ class Subscriptions:
         self._transactions, self._context, self._guard = transactions, transactions.context, guard
 
     @retry_on_conflict
-    async def create(self, caller: Caller, url: str, types: Sequence[str] | None, after: int | None) -> tuple[str, str]:
+    async def create(
+        self,
+        caller: Caller,
+        url: str,
+        types: Sequence[str] | None,
+        after: int | None,
+        workflow: str | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> tuple[str, str]:
         """Returns its id and its secret. With no `after`, delivery begins with the entry that this makes."""
         wanted, target = types and checked_types(types), await self._guard.checked(url)
-        id, endpoint = new_id("sub"), Endpoint(str(target), endpoints.new_secret())
+        own_headers = endpoints.checked_headers(headers, target) if headers else None
+        id, endpoint = new_id("sub"), Endpoint(str(target), endpoints.new_secret(), own_headers=own_headers)
+        if workflow is not None:
+            ids.checked_name("workflow", workflow)
         async with self._transactions.of(caller) as tx:
             if await tx.rely_on(listed.number_at_least, tx.tenant, MOST_PER_TENANT):
                 raise Refused("bad_state", f"A tenant can have {MOST_PER_TENANT} subscriptions. Delete one first.")
             check_position(after or 0, last := await tx.read(log.head, tx.tenant))
             Subscription.create(
-                tx.command, id, tx.tenant, target.raw_host or "", wanted, last if after is None else after
+                tx.command, id, tx.tenant, target.raw_host or "", wanted, last if after is None else after, workflow
             )
             endpoint.keep(tx.changes, tx.new_vault(id))
         return id, endpoint.secret

@@ -38,7 +38,8 @@ class Webhooks:
 
     async def courier(self, destination: Destination) -> Courier:
         subscription, endpoint = await self.subscriptions.with_endpoint(destination.tenant, destination.id)
-        return _Webhook(self, destination, subscription, endpoint, Selection(subscription.types))
+        selection = Selection(subscription.types, [subscription.workflow] if subscription.workflow else None)
+        return _Webhook(self, destination, subscription, endpoint, selection)
 
     async def close(self) -> None:
         await self.egress.close()

@@ -209,6 +209,8 @@ class DecisionReviewed(AboutDecision, topic="decision.reviewed"):
     note_hash: str | None = None
     checks_brake: bool = False
     """This is the first answer to a spot check on a step with a brake."""
+    in_batch: bool = False
+    """It came with others, as from a file, so nobody need have opened its input here."""
 
 
 class DecisionShadowed(AboutDecision, Creation, topic="decision.shadowed"):
@@ -230,6 +232,17 @@ class DecisionDisclosed(AboutDecision, Creation, topic="decision.disclosed"):
     text: vocabulary.Disclosure
 
 
+class ReadRefused(Refusal, topic="read.refused"):
+    """A key that may not read inputs asked for one or, with no decision named, for an export of them."""
+
+    run_id: str | None = None
+    workflow: str | None = None
+    draft: bool = False
+    decision_id: str | None = None
+    node: str | None = None
+    code: str
+
+
 class ModelChanged(Creation, topic="model.changed"):
     """An adapter has answered as another version than before, as when an alias moves."""
 
@@ -245,6 +258,12 @@ class EscalationOpened(AboutEscalation, Creation, topic="escalation.opened", cre
     suggested: str
     due_at: Time | None = None
     attributes: dict[str, str] | None = None
+
+
+class EscalationOverdue(AboutEscalation, topic="escalation.overdue"):
+    """It has fallen due, and goes on waiting."""
+
+    due_at: Time
 
 
 class EscalationClosed(AboutEscalation):
@@ -291,6 +310,39 @@ class OverrideRefused(AboutDecision, Refusal, topic="override.refused", creates=
     code: str
 
 
+# Appeals
+
+
+class AboutAppeal(AboutDecision):
+    appeal_id: str
+
+
+class AppealOpened(AboutAppeal, topic="appeal.opened"):
+    note_hash: str | None = None
+
+
+class AppealResolved(AboutAppeal, topic="appeal.resolved"):
+    """`previous_outcome` was in force until now. `outcome` is null only if that was, and stays so."""
+
+    outcome: str | None
+    previous_outcome: str | None
+    note_hash: str | None = None
+    checks_brake: bool = False
+
+
+class AppealRefused(AboutAppeal, Refusal, topic="appeal.refused"):
+    """Somebody who may not resolve this appeal tried to."""
+
+    code: str
+
+
+class DecisionCorrected(AboutAppeal, topic="decision.corrected"):
+    """An appeal has changed the outcome in force. The run is as it was, so whoever acted on it must make amends."""
+
+    outcome: str
+    previous_outcome: str | None
+
+
 # Evidence and erasure
 
 
@@ -304,6 +356,25 @@ class ExportCreated(Creation, topic="export.created"):
     by_subject: bool
     by_reference: bool = False
     include: tuple[str, ...] | None = None
+    table: str = "decisions"
+    bundle_format: int = 1
+
+
+class SubjectReportCreated(Creation, topic="subject_report.created"):
+    """It names neither the subject nor their runs."""
+
+    report_id: str
+    format: str
+    decisions: int
+
+
+class SigningKeyRotated(Creation, topic="signing_key.rotated"):
+    vkey: str
+    previous_vkey: str | None
+
+
+class SecretKeyRotated(Creation, topic="secret_key.rotated"):
+    pass
 
 
 class LogRestored(Creation, topic="log.restored"):
@@ -392,6 +463,7 @@ class SubscriptionCreated(AboutSubscription, Creation, topic="subscription.creat
     host: str
     types: tuple[str, ...] | None
     after: int
+    workflow: str | None = None
 
 
 class SubscriptionPaused(AboutSubscription, topic="subscription.paused"):

@@ -1,7 +1,8 @@
 """Ids, which are also stream names.
 
 Whatever belongs to a run is named after it: run `run_K` has decisions `dec_K_N`, escalations `esc_K_N`, tasks
-`task_K_N` and overrides `ovr_K_N`. So a command finds its run without asking a projection.
+`task_K_N` and overrides `ovr_K_N`. A decision's appeals are `apl_K_N_M`. So a command finds its run without asking
+a projection.
 """
 
 import re
@@ -18,6 +19,7 @@ _KINDS = {
     "hold": "hold",
     "subscription": "sub",
     "proposal": "prop",
+    "appeal": "apl",
 }
 STEM_LENGTH = 20
 _STEM = f"[0-9a-z]{{{STEM_LENGTH}}}"
@@ -26,6 +28,7 @@ _FORMS = {
     kind: re.compile(f"{prefix}_{_STEM}" + ("" if kind in _UNNUMBERED else "_[0-9]{1,9}"))
     for kind, prefix in _KINDS.items()
 }
+_FORMS["appeal"] = re.compile(_FORMS["appeal"].pattern + "_[0-9]{1,9}")
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 
 
@@ -50,7 +53,11 @@ def run_of(id: str) -> str:
 
 
 def decision_of(id: str) -> str:
-    return "dec_" + id.partition("_")[2]
+    return "dec_" + "_".join(id.split("_")[1:3])
+
+
+def appeal_of(id: str, number: int) -> str:
+    return f"apl_{id.partition('_')[2]}_{number}"
 
 
 def escalation_of(id: str) -> str:

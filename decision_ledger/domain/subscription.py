@@ -11,14 +11,31 @@ class Subscription(Aggregate):
     def __init__(self, tenant: str) -> None:
         super().__init__(tenant)
         self.types: tuple[str, ...] | None
+        self.workflow: str | None
         self.paused = False
         self.deleted = False
 
     @classmethod
-    def create(cls, command: Command, id: str, tenant: str, host: str, types: Sequence[str] | None, after: int) -> Self:
-        wanted = None if types is None else tuple(types)
+    def create(
+        cls,
+        command: Command,
+        id: str,
+        tenant: str,
+        host: str,
+        types: Sequence[str] | None,
+        after: int,
+        workflow: str | None = None,
+    ) -> Self:
         return cls.begin(
-            command, id, tenant, ev.SubscriptionCreated, subscription_id=id, host=host, types=wanted, after=after
+            command,
+            id,
+            tenant,
+            ev.SubscriptionCreated,
+            subscription_id=id,
+            host=host,
+            types=None if types is None else tuple(types),
+            after=after,
+            workflow=workflow,
         )
 
     def pause(self, command: Command) -> None:
@@ -44,7 +61,7 @@ class Subscription(Aggregate):
     def apply(self, event: ev.Event) -> None:
         match event:
             case ev.SubscriptionCreated():
-                self.types = event.types
+                self.types, self.workflow = event.types, event.workflow
             case ev.SubscriptionPaused() | ev.SubscriptionResumed():
                 self.paused = isinstance(event, ev.SubscriptionPaused)
             case ev.SubscriptionDeleted():

@@ -25,6 +25,10 @@ def spot_check(decision_id: str) -> str:
     return f"spot-check/{_number(decision_id)}"
 
 
+def appeal(decision_id: str) -> str:
+    return f"appeal/{_number(decision_id)}"
+
+
 def example(decision_id: str) -> str:
     return f"example/{_number(decision_id)}"
 

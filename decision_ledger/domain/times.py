@@ -7,6 +7,7 @@ from functools import lru_cache
 import orjson
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MICROS_IN_A_DAY = 86_400_000_000
 _MICROSECOND = timedelta(microseconds=1)
 # A `+` that was not escaped arrives as a space.
 _SPACED_OFFSET = re.compile(r"(?<=:[0-9]{2})((?:\.[0-9]+)?) (?=[0-9]{2}:?[0-9]{2}$)")

@@ -56,8 +56,8 @@ def matching(pattern: str, described: str) -> AfterValidator:
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
     """Says that a name is not known, and what was probably meant."""
     names = list(known)
-    if near := _nearest(name, names):
-        return f"unknown {what}; did you mean '{shortened(near)}'?"
+    if near := nearest(name, names):
+        return f"unknown {what}; did you mean '{shortened(near[0])}'?"
     more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
     return f"unknown {what}; known here: {', '.join(map(shortened, names[:_MOST_LISTED])) or 'none'}{more}"
 
@@ -70,8 +70,8 @@ def shortened(name: str) -> str:
     return name if len(name) <= _LONGEST_SHOWN else f"{name[:_LONGEST_SHOWN]}…"
 
 
-def _nearest(name: str, known: list[str]) -> str | None:
-    """Returns a name that differs by a slip of the hand, or only in case and punctuation."""
+def nearest(name: str, known: list[str], least: float = _NEAR) -> list[str]:
+    """Lists a few names, the nearest first. By default they differ by a slip of the hand, case or punctuation."""
     # What all the names start with, such as `ledger.`, makes none of them nearer.
     shared = name[: name.find(".") + 1]
     if not all(each.startswith(shared) for each in known):
@@ -88,8 +88,8 @@ def _nearest(name: str, known: list[str]) -> str | None:
 
     # The exact measure can take cubic time, so only the best few by a quick one get it.
     likely = nlargest(5, known, key=lambda candidate: against(candidate).quick_ratio())
-    best = max(likely, key=lambda candidate: against(candidate).ratio(), default=None)
-    return best if best and against(best).ratio() >= _NEAR else None
+    ratios = {candidate: against(candidate).ratio() for candidate in likely}
+    return [each for each in sorted(likely, key=lambda each: -ratios[each]) if ratios[each] >= least]
 
 
 class Shape(BaseModel):

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-Role = Literal["service", "reviewer", "auditor", "subscriber", "admin"]
+Role = Literal["service", "reviewer", "auditor", "subscriber", "admin", "privacy"]
 
 BelowThreshold = Literal["escalate_human", "route_to_fallback_model", "take_safest_outcome", "end_run"]
 OnAbstain = Literal["escalate_human", "retry_once_then_escalate", "end_run"]
@@ -47,6 +47,7 @@ EscalationStatus = Literal["pending", "approved", "rejected", "cancelled", "expi
 ProposalKind = Literal["publish", "rollback", "settings", "release"]
 ProposalStatus = Literal["pending", "approved", "rejected"]
 
+AppealStatus = Literal["open", "resolved"]
 Disclosure = Literal["input", "rationale", "input_check"]
 TargetKind = Literal["subject", "run", "decision", "key"]
 

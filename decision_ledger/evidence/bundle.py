@@ -1,22 +1,49 @@
 """What a bundle holds. Both the writer and the verifier follow this."""
 
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any, Literal
 
 import orjson
 from pydantic import BaseModel, ConfigDict, Field
 
+from decision_ledger.evidence import sheets
+from decision_ledger.evidence.activity import ACTION_COLUMNS, CHANGE_COLUMNS
+
 MANIFEST = "manifest.json"
 CHECKPOINT = "checkpoint"
 ENTRIES = "entries.jsonl"
 PROOF = "proof.json"
-DECISIONS = "decisions.csv"
 SUMMARY = "summary.txt"
-FILES = (CHECKPOINT, PROOF, ENTRIES, DECISIONS, SUMMARY, MANIFEST)
+EARLIER = "earlier.jsonl"
+
+Table = Literal["decisions", "actions", "changes"]
+
 FILTERS = (
     *("run", "workflow", "node", "outcome", "action", "adapter", "model", "cause", "decided_by", "actor", "final"),
     *("min_confidence", "max_confidence", "since", "until", "as_of"),
 )
 """Format 1 can prove these and no others. A manifest lists them in this order."""
+
+_OF_EVERY_TABLE = ("workflow", "actor", "exclude_actor", "since", "until", "as_of", "after")
+FILTERS_2: Mapping[Table, Collection[str]] = {
+    "decisions": {*FILTERS, *_OF_EVERY_TABLE, "workflow_version", "draft", "rule", "attributes"},
+    "actions": {*_OF_EVERY_TABLE, "action"},
+    "changes": {*_OF_EVERY_TABLE, "kind"},
+}
+COLUMNS: Mapping[tuple[int, Table], Mapping[str, type]] = {
+    (1, "decisions"): sheets.COLUMNS,
+    (2, "decisions"): sheets.COLUMNS_2,
+    (2, "actions"): ACTION_COLUMNS,
+    (2, "changes"): CHANGE_COLUMNS,
+}
+"""These are the columns of each format's tables."""
+
+
+def files_of(table: str) -> tuple[str, ...]:
+    return CHECKPOINT, PROOF, ENTRIES, *([] if table == "decisions" else [EARLIER]), f"{table}.csv", SUMMARY, MANIFEST
+
+
+FILES = files_of("decisions")
 
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 # Failing fast, because an error for each of a million bad items would take more memory than the file.
@@ -47,6 +74,25 @@ class Manifest(Part):
     """The hex SHA-256 of each other file."""
 
 
+class Counts2(Part):
+    entries: Count
+    rows: Count
+
+
+class Manifest2(Manifest):
+    format: Literal[2]  # type: ignore[assignment]
+    counts: Counts2  # type: ignore[assignment]
+    table: Table
+
+
+class Included(Part):
+    """An entry, as a string so that no parser can change its bytes, with the proof that it is in the log."""
+
+    sequence: int
+    entry: str
+    hashes: Hashes
+
+
 class Consistency(Part):
     old: Count
     hashes: Hashes
@@ -65,7 +111,9 @@ def described(value: dict[str, Any] | None) -> str:
 
 
 def summary(manifest: Manifest, first_time: str, last_time: str) -> bytes:
-    """The verifier writes this again and compares, so for format 1 not a word of it can change."""
+    """The verifier writes this again and compares, so not a word of it can change."""
+    if isinstance(manifest, Manifest2):
+        return _summary_2(manifest, first_time, last_time)
     return f"""Decision Ledger evidence bundle
 
 Log        {manifest.origin}
@@ -89,4 +137,34 @@ To check the bundle, get the log's key from a source that you trust, and run:
 That shows that the key's holder signed exactly these entries, and that decisions.csv
 follows from them with no row added, changed or left out. It does not show that the entries
 are true, that their times are right, or that nothing was decided outside the ledger.
+""".encode()
+
+
+def _summary_2(manifest: Manifest2, first_time: str, last_time: str) -> bytes:
+    earlier = f"{EARLIER} holds the entries before that range which the rows rest on, each with its proof.\n"
+    return f"""Decision Ledger evidence bundle, format 2
+
+Log      {manifest.origin}
+Export   {manifest.export_id}
+Table    {manifest.table}
+Filters  {described(manifest.filters)}
+Sample   {described(manifest.sample)}
+Rows     {manifest.counts.rows}
+Entries  {manifest.counts.entries}, numbered {manifest.first_sequence} to {manifest.position}
+Period   {first_time} to {last_time}
+
+{manifest.table}.csv lists the {manifest.table} that match the filters.
+
+entries.jsonl is NOT filtered. It holds every entry of the log in that range, about any
+workflow, because that is how a missing row would be caught. It holds no inputs, notes,
+subjects, references or names of people.
+{"" if manifest.table == "decisions" else earlier}
+To check the bundle, get the log's key from a source that you trust, and run:
+
+    decision-ledger verify BUNDLE --key VKEY
+
+That shows that the key's holder signed exactly these entries, and that the table follows
+from them with no row added, changed or left out. Add --witness VKEY for each witness that
+must have cosigned them. It does not show that the entries are true, that their times are
+right, or that nothing was decided outside the ledger.
 """.encode()

@@ -1,32 +1,83 @@
-"""Derives decisions from entries alone. It shares no code with the service's projections, which it checks."""
+"""Derives a table's rows from entries alone, in flat memory.
+
+For decisions it shares no code with the service's projections, which it checks.
+"""
 
 import sqlite3
 import tempfile
+from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
 import orjson
 
+from decision_ledger.evidence import activity
+from decision_ledger.evidence.activity import Place, Row
 from decision_ledger.evidence.errors import NotVerified
-from decision_ledger.evidence.sheets import COLUMNS
-
-Row = dict[str, Any]
+from decision_ledger.evidence.sheets import COLUMNS_2, drawn
 
 _IN_MEMORY = 1000
 _LARGEST_ROW = 16 * 1024
 _SCALARS = frozenset((str, int, float, bool, type(None)))
-_SAME = ("workflow", "node", "outcome", "action", "adapter", "model", "cause", "decided_by", "final")
-_ANSWERS = ("ledger.escalation.approved", "ledger.escalation.rejected", "ledger.override.applied")
+_SAME = {
+    *("workflow", "node", "outcome", "action", "adapter", "model", "cause", "decided_by", "final"),
+    *("workflow_version", "draft", "rule", "kind"),
+}
 
 
-def _change(type: str, data: Row) -> Row | None:
-    if type == "ledger.decision.finalized" or (type == "ledger.run.routed" and "decision_id" in data):
-        ruling = {"outcome": data.get("outcome"), "edge": data.get("edge"), "decided_by": data.get("decided_by")}
-        return ruling if type == "ledger.run.routed" else ruling | {"final": True}
-    if type in _ANSWERS:
-        return {"actor": data["actor"]["id"]}
-    return {"review_outcome": data["outcome"]} if type == "ledger.decision.reviewed" else None
+class Derivation(ABC):
+    """Takes entries in order, and then gives rows in order. What it must remember waits in temporary files."""
+
+    def __init__(self, filters: Mapping[str, Any], sample: Mapping[str, Any] | None) -> None:
+        self._filters, self._sample = filters, sample
+        self._spool = tempfile.TemporaryFile()  # noqa: SIM115
+        self._index = sqlite3.connect("")
+        self._index.execute("CREATE TABLE kept (name, number, value, PRIMARY KEY (name, number)) WITHOUT ROWID")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._spool.close()
+        self._index.close()
+
+    @abstractmethod
+    def take(self, sequence: int, entry: Row) -> None: ...
+
+    @abstractmethod
+    def rows(self) -> Iterator[Row]:
+        """Gives those that the filters and the sample pick."""
+
+    def _keep(self, name: str, number: int, value: Row) -> None:
+        self._index.execute("INSERT OR IGNORE INTO kept VALUES (?, ?, ?)", (name, number, orjson.dumps(value)))
+
+    def _spooled(self) -> Iterator[Row]:
+        self._spool.seek(0)
+        return map(orjson.loads, self._spool)
+
+
+def _ruling(data: Row) -> Row:
+    return {"outcome": data.get("outcome"), "edge": data.get("edge"), "decided_by": data.get("decided_by")}
+
+
+def _answer(data: Row) -> Row:
+    return {"actor": data["actor"]["id"], "verdict": data.get("outcome")}
+
+
+_ANSWERS: Mapping[str, Callable[[Row], Row]] = {
+    "ledger.escalation.approved": _answer,
+    "ledger.escalation.rejected": _answer,
+    "ledger.override.applied": _answer,
+    "ledger.decision.reviewed": lambda data: {"review_outcome": data["outcome"], "verdict": data["outcome"]},
+    "ledger.appeal.resolved": lambda data: {"verdict": data["outcome"]} if data["outcome"] else {},
+}
+_CHANGES: Mapping[str, Callable[[Row], Row]] = {
+    **_ANSWERS,
+    "ledger.decision.finalized": lambda data: _ruling(data) | {"final": True},
+    "ledger.run.routed": lambda data: _ruling(data) if "decision_id" in data else {},
+    "ledger.decision.corrected": lambda data: {"corrected_outcome": data["outcome"]},
+}
 
 
 def _small(row: Row) -> Row:
@@ -36,73 +87,147 @@ def _small(row: Row) -> Row:
     return row
 
 
-class Derivation:
-    """Takes entries in order, and then gives decisions in order. Its memory is flat: older ones wait on disk."""
+def _first_row(sequence: int, entry: Row) -> Row:
+    data = entry["data"]
+    row = dict(zip(COLUMNS_2, map(data.get, COLUMNS_2), strict=True))
+    row["id"], row["sequence"], row["created_at"] = data["decision_id"], sequence, entry["time"]
+    row["threshold"], row["actor"], row["final"] = data["threshold"] and data["threshold"]["value"], None, False
+    for attempt in data.get("attempts", ()):
+        if "cause" not in attempt:
+            row["supplied_by"] = attempt.get("supplied_by")
+    if row["attributes"]:
+        row["attributes"] = ",".join(f"{name}:{value}" for name, value in row["attributes"].items())
+    return row
 
-    def __init__(self) -> None:
+
+class Decisions(Derivation):
+    def __init__(self, filters: Mapping[str, Any], sample: Mapping[str, Any] | None) -> None:
+        super().__init__(filters, sample)
         self._recent: OrderedDict[str, Row] = OrderedDict()
-        self._older = tempfile.TemporaryFile()  # noqa: SIM115
-        self._late = sqlite3.connect("")  # a temporary file too
-        self._late.execute("CREATE TABLE changes (id, sequence, change, PRIMARY KEY (id, sequence)) WITHOUT ROWID")
-        self._any_late = False
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._older.close()
-        self._late.close()
+        self._changed_late: set[int] = set()
+        """This has the last bits of those ids' hashes, which spares most rows a look-up."""
 
     def take(self, sequence: int, entry: Row) -> None:
         type, data = entry["type"], entry["data"]
         if type == "ledger.decision.made":
-            row = {name: data.get(name) for name in COLUMNS}
-            row["id"], row["sequence"], row["created_at"] = data["decision_id"], sequence, entry["time"]
-            row["threshold"], row["actor"], row["final"] = data["threshold"] and data["threshold"]["value"], None, False
-            self._recent[row["id"]] = _small(row)
+            row = _small(_first_row(sequence, entry))
+            self._recent[row["id"]] = row
             if len(self._recent) > _IN_MEMORY:
-                self._older.write(orjson.dumps(self._recent.popitem(last=False)[1], option=orjson.OPT_APPEND_NEWLINE))
-        elif change := _change(type, data):
-            if row := self._recent.get(data["decision_id"]):  # type: ignore[assignment]
-                row.update(_small(change))
-            else:
-                self._any_late = True
-                self._late.execute(
-                    "INSERT INTO changes VALUES (?, ?, ?)", (data["decision_id"], sequence, orjson.dumps(change))
-                )
+                self._spool.write(orjson.dumps(self._recent.popitem(last=False)[1], option=orjson.OPT_APPEND_NEWLINE))
+        elif type in _CHANGES:
+            change = _CHANGES[type](data)
+            if type in _ANSWERS and data["actor"]["id"] in self._filters.get("exclude_actor", ()):
+                change["is_excluded"] = True
+            if change and (recent := self._recent.get(data["decision_id"])):
+                recent.update(_small(change))
+            elif change:
+                self._changed_late.add(hash(data["decision_id"]) & 0xFFFF)
+                self._keep(data["decision_id"], sequence, change)
 
     def rows(self) -> Iterator[Row]:
-        self._older.seek(0)
-        for line in self._older:
-            row = orjson.loads(line)
-            if self._any_late:
-                for (change,) in self._late.execute(
-                    "SELECT change FROM changes WHERE id = ? ORDER BY sequence", (row["id"],)
+        matches = matcher({name: value for name, value in self._filters.items() if name != "exclude_actor"})
+
+        def matching() -> Iterator[Row]:
+            return (row for row in self._all() if "is_excluded" not in row and matches(row))
+
+        if self._sample is None:
+            return matching()
+        sample = set(drawn((row["id"] for row in matching()), self._sample["size"], self._sample["seed"]))
+        return (row for row in self._all() if row["id"] in sample)
+
+    def _all(self) -> Iterator[Row]:
+        for row in self._spooled():
+            if hash(row["id"]) & 0xFFFF in self._changed_late:
+                for (change,) in self._index.execute(
+                    "SELECT value FROM kept WHERE name = ? ORDER BY number", (row["id"],)
                 ):
                     row.update(orjson.loads(change))
             yield row
         yield from self._recent.values()
 
 
-def matcher(filters: Mapping[str, Any]) -> Callable[[Row], bool]:
+class Activity(Derivation):
+    """Its rows rest on earlier entries, which may come from before the bundle's range."""
+
+    @abstractmethod
+    def remember(self, entry: Row) -> None:
+        """Keeps an entry, if a row could rest on it."""
+
+    @abstractmethod
+    def _rows_of(self, entry: Row) -> Iterator[Row]: ...
+
+    def rows(self) -> Iterator[Row]:
+        matches = matcher(self._filters, "time")
+        return (row for entry in self._spooled() if matches(activity.heading(entry)) for row in self._rows_of(entry))
+
+    def _earlier(self, place: Place) -> Row:
+        for (kept,) in self._index.execute("SELECT value FROM kept WHERE name = ? AND number = ?", place):
+            entry: Row = orjson.loads(kept)
+            return entry
+        raise NotVerified(f"The bundle lacks an earlier entry about {place.stream[:100]}, which a row rests on.")
+
+
+class Actions(Activity):
+    _before: Row | None = None
+
+    def take(self, sequence: int, entry: Row) -> None:
+        self.remember(entry)
+        if activity.action_in(entry["type"], entry["data"]):
+            whole = activity.with_its_decision(entry, self._before)
+            self._spool.write(orjson.dumps(whole, option=orjson.OPT_APPEND_NEWLINE))
+        self._before = entry
+
+    def remember(self, entry: Row) -> None:
+        if entry["type"] in ("ledger.decision.made", "ledger.decision.finalized"):
+            needed = {name: entry["data"].get(name) for name in ("pick", "outcome")}
+            self._keep(*activity.place_of(entry), {"data": needed})
+
+    def _rows_of(self, entry: Row) -> Iterator[Row]:
+        return activity.action_rows(entry, self._earlier)
+
+
+class Changes(Activity):
+    def take(self, sequence: int, entry: Row) -> None:
+        if activity.kind_of_change(entry["type"]):
+            self.remember(entry)
+            self._spool.write(orjson.dumps(entry, option=orjson.OPT_APPEND_NEWLINE))
+
+    def remember(self, entry: Row) -> None:
+        if activity.kind_of_change(entry["type"]) not in (None, "brake"):  # A brake shares its workflow's stream.
+            self._keep(*activity.place_of(entry), entry)
+
+    def _rows_of(self, entry: Row) -> Iterator[Row]:
+        return map(activity.flat_change, activity.change_rows(entry, self._earlier))
+
+
+DERIVATIONS: Mapping[str, type[Derivation]] = {"decisions": Decisions, "actions": Actions, "changes": Changes}
+
+
+def matcher(filters: Mapping[str, Any], time: str = "created_at") -> Callable[[Row], bool]:
     """Times are compared as text, which their one fixed form allows. `as_of` is for the caller to apply."""
-    tests = [_test(name, wanted) for name, wanted in filters.items() if name != "as_of"]
-    return lambda row: all(test(row) for test in tests)
+    tests = [_test(name, wanted, time) for name, wanted in filters.items() if name != "as_of"]
+    return (lambda row: all(test(row) for test in tests)) if tests else bool
 
 
-def _test(name: str, wanted: Any) -> Callable[[Row], Any]:
+def _test(name: str, wanted: Any, time: str) -> Callable[[Row], Any]:
     if name in _SAME or name == "run":
         column = "run_id" if name == "run" else name
         return lambda row: row[column] == wanted
     match name:
         case "actor":
             return lambda row: row["actor"] in wanted
+        case "exclude_actor":
+            return lambda row: row["actor"] not in wanted
+        case "after":
+            return lambda row: row["sequence"] > wanted
         case "since":
-            return lambda row: row["created_at"] >= wanted
+            return lambda row: row[time] >= wanted
         case "until":
-            return lambda row: row["created_at"] < wanted
+            return lambda row: row[time] < wanted
         case "min_confidence":
             return lambda row: row["confidence"] is not None and row["confidence"] >= wanted
         case "max_confidence":
             return lambda row: row["confidence"] is not None and row["confidence"] <= wanted
+        case "attributes":
+            return lambda row: set(str.split(wanted, ",")) <= set(str(row["attributes"]).split(","))
     raise NotVerified("The bundle has a filter that this verifier does not know. Use a newer release.")

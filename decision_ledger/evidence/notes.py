@@ -2,10 +2,11 @@
 
 import re
 from base64 import b64decode, b64encode
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from hashlib import sha256
-from typing import Self
+from typing import ClassVar, Self
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
@@ -14,7 +15,7 @@ from decision_ledger.evidence.errors import NotVerified
 
 LONGEST_NOTE = 64 * 1024
 
-_ED25519 = b"\1"
+_ED25519, _COSIGNATURE = b"\1", b"\4"
 _MOST_SIGNATURES = 100
 _VKEY = re.compile(r"([^\s+]+)\+([0-9a-f]{8})\+([A-Za-z0-9+/]{44})")
 _SIGNATURE = re.compile(r"— ([^\s+]+) ((?:[A-Za-z0-9+/]{4})+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?)")
@@ -32,22 +33,59 @@ class VerifierKey:
 
     name: str
     public_key: bytes
+    TYPE: ClassVar[bytes] = _ED25519
+    DESCRIBED: ClassVar[str] = "The key is not an Ed25519 vkey"
 
     @classmethod
     def parse(cls, vkey: str) -> Self:
         if match := _VKEY.fullmatch(vkey.strip()):
             raw = b64decode(match[3])
             key = cls(match[1], raw[1:])
-            if raw[:1] == _ED25519 and key.id.hex() == match[2]:
+            if raw[:1] == cls.TYPE and key.id.hex() == match[2]:
                 return key
-        raise NotVerified("The key is not an Ed25519 vkey, which has the form name+id+key.")
+        raise NotVerified(f"{cls.DESCRIBED}, which has the form name+id+key.")
 
     @property
     def id(self) -> bytes:
-        return sha256(self.name.encode(errors="replace") + b"\n" + _ED25519 + self.public_key).digest()[:4]
+        return sha256(self.name.encode(errors="replace") + b"\n" + self.TYPE + self.public_key).digest()[:4]
 
     def __str__(self) -> str:
-        return f"{self.name}+{self.id.hex()}+{base64(_ED25519 + self.public_key)}"
+        return f"{self.name}+{self.id.hex()}+{base64(self.TYPE + self.public_key)}"
+
+
+@dataclass(frozen=True, slots=True)
+class Cosignature:
+    """At this time, by its own clock, the witness found that the checkpoint extends all that it had seen of the log."""
+
+    witness: str
+    time: datetime
+    line: str
+
+
+class WitnessKey(VerifierKey):
+    """Checks cosignatures (C2SP tlog-cosignature v1)."""
+
+    TYPE = _COSIGNATURE
+    DESCRIBED = "The witness's key is not a vkey for Ed25519 cosignatures"
+
+    def cosignature_in(self, note: str) -> Cosignature:
+        """Raises `NotVerified` unless this witness has cosigned the note."""
+        text, _, signatures = note.rpartition("\n\n")
+        for match in map(_SIGNATURE.fullmatch, signatures.split("\n")):
+            if match and match[1] == self.name and (raw := b64decode(match[2]))[:4] == self.id:
+                seconds = int.from_bytes(raw[4:12])
+                try:
+                    signed = f"cosignature/v1\ntime {seconds}\n{text}\n".encode()
+                    Ed25519PublicKey.from_public_bytes(self.public_key).verify(raw[12:], signed)
+                    return Cosignature(self.name, datetime.fromtimestamp(seconds, UTC), match[0] + "\n")
+                except (InvalidSignature, ValueError, OverflowError, OSError):
+                    raise NotVerified(f"The cosignature of {self.name} is not of this checkpoint.") from None
+        raise NotVerified(f"The witness {self.name} has not cosigned this checkpoint.")
+
+
+def cosignatures_in(note: str, vkeys: str | Iterable[str]) -> tuple[Cosignature, ...]:
+    """Raises `NotVerified` unless each of these witnesses has cosigned it."""
+    return tuple(WitnessKey.parse(each).cosignature_in(note) for each in ([vkeys] if isinstance(vkeys, str) else vkeys))
 
 
 def sign_note(text: str, name: str, key: Ed25519PrivateKey) -> str:
@@ -77,6 +115,12 @@ def open_note(note: str, keys: Sequence[VerifierKey]) -> tuple[str, VerifierKey]
     if signer is None:
         raise NotVerified("The checkpoint has no signature by the given key.")
     return text, signer
+
+
+def stated_size(note: str) -> int | None:
+    """Reads a checkpoint's size, and checks no signature. It is None if the text is no checkpoint."""
+    match = _CHECKPOINT.match(note)
+    return int(match[2]) if match else None
 
 
 @dataclass(frozen=True, slots=True)

@@ -40,6 +40,12 @@ COLUMNS: Mapping[str, type] = {
 }
 """These columns follow from entries alone. Bundles of format 1 have exactly these, so they can never change."""
 
+COLUMNS_2: Mapping[str, type] = {
+    **COLUMNS,
+    **dict.fromkeys(("verdict", "rule", "supplied_by", "attributes", "corrected_outcome"), str),
+}
+"""Bundles of format 2 have these."""
+
 # Where a spreadsheet could see a formula begin: at the start or, if it splits on semicolons or tabs, inside the text.
 _SIGNS = "-=+@\uff1d\uff0b\uff0d\uff20"
 _FORMULA = re.compile(f'^(?= *[{_SIGNS}\t\r\n])|(?<=[;\t\r\n])(?=[ "]*[{_SIGNS}])')
@@ -63,6 +69,10 @@ def json_cell(value: Any) -> str:
 def csv_line(values: Iterable[Any]) -> bytes:
     """Formats a row without `csv`, since a verifier must get the same bytes on every version of Python."""
     return (",".join(map(_cell, values)) + "\r\n").encode()
+
+
+def csv_lines(rows: Sequence[Sequence[Any]]) -> bytes:
+    return b"".join(map(csv_line, rows))
 
 
 def csv_header(columns: Iterable[str]) -> bytes:

@@ -10,6 +10,7 @@ from decision_ledger.evidence.notes import Checkpoint
 from decision_ledger.projections import rebuild
 from decision_ledger.projections.audit_log import of_kind
 from decision_ledger.projections.registry import TABLES
+from decision_ledger.projections.summarising import first_wrong_summary
 from decision_ledger.store.database import Database
 from decision_ledger.store.entries import event_in
 from decision_ledger.store.log import DamagedLog, as_bytes, head, time_at
@@ -68,7 +69,7 @@ async def check_tenant(
     if last < end:
         raise DamagedLog(f"The head of tenant '{tenant}' is at {last}, but a checkpoint was signed for {end}.")
     # A wrong row is told last, because a wrong entry is worse and may be its cause.
-    if problem := problem or await database.read(_wrong_state, tenant):
+    if problem := problem or await database.read(_wrong_state, tenant) or await first_wrong_summary(database, tenant):
         raise DamagedLog(problem)
     return Sound(
         tenant, last, signed, next((each.root for each in (stored, older) if each and each.size == signed), None)

@@ -1,11 +1,20 @@
 """Replaces the secret key."""
 
+from collections.abc import Callable
+from datetime import datetime
+
+from decision_ledger.application.audit.rotations import record_rotation
 from decision_ledger.config import BadConfig, Config
 from decision_ledger.operations.backups import Progress
 from decision_ledger.projections.rebuild import reproject
-from decision_ledger.store import identity, migrations, rekeying
+from decision_ledger.projections.registry import project
+from decision_ledger.store import identity, migrations, rekeying, signing_keys
 from decision_ledger.store.database import WHOLE_LEDGER, Database
 from decision_ledger.store.deadlines import maintenance
+from decision_ledger.store.keyring import Keyring
+from decision_ledger.store.recorder import Recorder
+from decision_ledger.store.tables import Session
+from decision_ledger.store.tree import Trust
 from decision_ledger.wiring import open_database
 
 
@@ -20,9 +29,21 @@ async def rotate(config: Config, progress: Progress) -> bool:
         if not await _is_bound_to(database, new):
             with maintenance():
                 advance = progress(await database.read(rekeying.rows_to_move))
-                has_new_signing_key = await database.write(WHOLE_LEDGER, rekeying.rekey, old, new, advance)
+                has_new_signing_key = await database.write(
+                    WHOLE_LEDGER, _rekey, database, old, new, advance, await database.time()
+                )
         config.adopt_next_secret()
         await database.scrub()
+    return has_new_signing_key
+
+
+async def _rekey(
+    session: Session, database: Database, old: str, new: str, advance: Callable[[int], object], now: datetime
+) -> bool:
+    trust = None
+    if has_new_signing_key := await rekeying.rekey(session, old, new, advance):
+        trust = Trust(await identity.ledger_id(session), await signing_keys.listed(session, Keyring(new)))
+    await record_rotation(session, Recorder(database, project), now, secret_key=True, signing=trust)
     return has_new_signing_key
 
 

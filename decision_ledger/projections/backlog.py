@@ -17,3 +17,13 @@ _WAITING = """
 async def of_all_tenants(session: Session, now: datetime) -> dict[str, int]:
     [counts] = await session.all(_WAITING, to_micros(now))
     return {what: int(count or 0) for what, count in counts.items()}
+
+
+async def oldest_escalation_seconds(session: Session, now: datetime) -> float:
+    sql = """
+        SELECT min((
+            SELECT opened_at FROM escalations t WHERE t.tenant = h.id AND t.status = 'pending' ORDER BY sequence LIMIT 1
+        )) AS opened_at FROM heads h
+    """
+    opened_at: int | None = (await session.all(sql))[0]["opened_at"]
+    return max(0, to_micros(now) - opened_at) / 1e6 if opened_at else 0

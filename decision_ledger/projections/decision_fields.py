@@ -15,7 +15,7 @@ from decision_ledger.domain.vocabulary import Action, Cause, DecidedBy
 class Filter:
     name: str
     label: str
-    test: Literal["equal", "at_least", "at_most", "person", "run"] = "equal"
+    test: Literal["equal", "at_least", "at_most", "person", "never_person", "run"] = "equal"
     """A test of the `run` is in `run_filters`, since other lists have it too."""
     choices: Any = None
     """A `Literal` here lists the only values that it takes."""
@@ -37,6 +37,7 @@ class Field:
 
 
 _ACTOR_HELP = "The key id or name of the last person to approve, reject or override"
+_EXCLUDED_HELP = "Leaves out what this person ever approved, rejected, overrode, reviewed or heard on appeal"
 
 FIELDS = (
     Field("id", str),
@@ -68,7 +69,15 @@ FIELDS = (
     Field("outcome", str, [Filter("outcome", "Outcome")], changes=True),
     Field("edge", str, changes=True),
     Field("decided_by", str, [Filter("decided_by", "Decided by", choices=DecidedBy)], changes=True, usual="model"),
-    Field("actor", str, [Filter("actor", "Person", "person", help=_ACTOR_HELP)], changes=True),
+    Field(
+        "actor",
+        str,
+        [
+            Filter("actor", "Person", "person", help=_ACTOR_HELP),
+            Filter("exclude_actor", "Leave out the work of", "never_person", help=_EXCLUDED_HELP),
+        ],
+        changes=True,
+    ),
     Field("final", bool, [Filter("final", "Final")], changes=True),
     Field("closed_by", str, changes=True, exported=False),
     Field("revision", int, changes=True, exported=False),
@@ -85,6 +94,7 @@ FIELDS = (
     Field("attributes", str, [Filter("attributes", "Attributes", "run", help="Such as region:north,channel:web")]),
     Field("subject", str, stored=False),
     Field("reference", str, stored=False),
+    Field("corrected_outcome", str, changes=True),
 )
 
 FILTERS = {filter.name: (field, filter) for field in FIELDS for filter in field.filters}

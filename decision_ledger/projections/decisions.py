@@ -12,8 +12,10 @@ import orjson
 from decision_ledger.client import records
 from decision_ledger.domain import events as ev
 from decision_ledger.domain import ids, text_names
+from decision_ledger.domain.times import MICROS_IN_A_DAY
 from decision_ledger.domain.values import Attempt
 from decision_ledger.domain.workflows.attributes import as_pairs
+from decision_ledger.projections.activity import narrow_by_others
 from decision_ledger.projections.decision_fields import FIELDS, FILTERS
 from decision_ledger.projections.paging import Listing, Window
 from decision_ledger.projections.run_filters import Filters, narrow_by_attributes, narrow_by_vault, narrow_by_version
@@ -35,6 +37,7 @@ DECISIONS = Table(
         "tenant": "text",
         "changed": "bigint",  # the sequence of the last entry that changed it
         # The reports count these.
+        "day": "bigint",
         "spot_check_rate": "float8",
         "spot_check": "boolean",
         "fallback": "text",  # if one was asked: 'answered', or why it did not
@@ -61,18 +64,22 @@ _BLANK_ATTEMPT = Attempt(adapter="").model_dump()
 def project(entry: Entry, changes: Changes) -> None:
     match event := entry.event:
         case ev.DecisionMade():
-            return changes.put(DECISIONS, _first_row(event, entry.sequence))
+            return changes.put(DECISIONS, _first_row(event, entry))
         case ev.DecisionFinalized():
             change = _ruling(event) | {"final": True, "closed_by": event.closed_by}
         case ev.RunRouted() if event.decision_id:
             change = _ruling(event)
-        # The last verdict counts: an override can only follow an approval, and a review can only follow both.
+        # The last verdict counts: an override can only follow an approval, and a review or an appeal both.
         case ev.EscalationApproved() | ev.EscalationRejected() | ev.OverrideApplied():
             change = {"actor": event.actor and event.actor.id, "note": _note(event, event.note_hash)}
             change["verdict"] = vars(event).get("outcome")
         case ev.DecisionReviewed():
             change = {"review_outcome": event.outcome, "review_note": _note(event, event.note_hash)}
             change["verdict"] = event.outcome
+        case ev.AppealResolved() if event.outcome:
+            change = {"verdict": event.outcome}
+        case ev.DecisionCorrected():
+            change = {"corrected_outcome": event.outcome}
         case ev.DecisionShadowed():
             change = {"shadow": orjson.dumps({name: getattr(event, name) for name in (*ANSWER, "cause")}).decode()}
         case _:
@@ -82,7 +89,7 @@ def project(entry: Entry, changes: Changes) -> None:
     return changes.update(DECISIONS, vars(event)["decision_id"], changed=entry.sequence, **change)
 
 
-def _first_row(made: ev.DecisionMade, sequence: int) -> Row:
+def _first_row(made: ev.DecisionMade, entry: Entry) -> Row:
     attempts, fallback, primary_answer = made.attempts, None, None
     if attempts and attempts[-1].fallback:
         fallback = attempts[-1].cause or "answered"
@@ -95,8 +102,9 @@ def _first_row(made: ev.DecisionMade, sequence: int) -> Row:
         **dict(zip(_AS_MADE, _as_made(vars(made)), strict=True)),
         "id": made.decision_id,
         "stem": ids.stem(made.decision_id),
-        "sequence": sequence,
-        "changed": sequence,
+        "sequence": entry.sequence,
+        "changed": entry.sequence,
+        "day": entry.time // MICROS_IN_A_DAY,
         "attributes": as_pairs(made.attributes),
         "spot_check_rate": (made.policy and made.policy.spot_check_rate) or None,
         "fallback": fallback,
@@ -123,56 +131,66 @@ def view(row: Row, line: bytes | None = None) -> records.Decision:
 def view_of(
     row: Row, made: dict[str, Any], time: datetime, own_ids: Mapping[str, Any] = NO_OWN_IDS
 ) -> records.Decision:
-    attempts = [_BLANK_ATTEMPT | attempt for attempt in made["attempts"]]
-    answered = [attempt for attempt in attempts if attempt["cause"] is None]
-    return records.Decision(
-        id=row["id"],
-        run_id=row["run_id"],
-        workflow=row["workflow"],
-        workflow_version=made["workflow_version"],
-        draft=made["draft"],
-        node=row["node"],
-        question_type=made["question_type"],
-        question_name=None,  # it is private text, and only a decision outside a run has one
-        adapter=row["adapter"],
-        model=row["model"],
-        calibrated=made["calibrated"],
-        pick=made["pick"],
-        value=made.get("value"),
-        confidence=made["confidence"],
-        probabilities=answered[-1]["probabilities"] if answered else None,
-        threshold=made["threshold"],
-        cause=row["cause"],
-        doubt=made.get("doubt"),
-        action=row["action"],
-        outcome=row["outcome"],
-        edge=row["edge"],
-        decided_by=row["decided_by"],
-        actor=row["actor"] and records.Actor(kind="person", id=row["actor"]),
-        final=bool(row["final"]),
-        closed_by=row["closed_by"],
-        revision=row["revision"],
-        review_outcome=row["review_outcome"],
-        spot_check_rate=row["spot_check_rate"] or 0,
-        spot_check=("answered" if row["verdict"] else "open") if row["spot_check"] else None,
-        escalation_id=ids.escalation_of(row["id"]) if row["action"] == "escalate" else None,
-        attempts=attempts,
-        input_hash=made["input_hash"],
-        state_hash=made["state_hash"],
-        rationale_hash=made.get("rationale_hash"),
-        sequence=row["sequence"],
-        created_at=time,
-        rule=row["rule"],
-        rule_error=made.get("rule_error"),
-        supplied_by=answered[-1]["supplied_by"] if answered else None,
-        attributes=made.get("attributes") or {},
-        shadow=row["shadow"] and _shadow(orjson.loads(row["shadow"])),
-        **own_ids,
-    )
+    return records.Decision.model_validate(fields_of(row, made, time) | dict(own_ids))
 
 
-def _shadow(answer: dict[str, Any]) -> records.Shadow:
-    return records.Shadow(**{name: answer[name] for name in records.Shadow.model_fields})
+def fields_of(row: Row, made: dict[str, Any], time: datetime | str) -> Row:
+    """Gives a view's fields as plain values. Private text, such as `subject`, is added afterwards."""
+    attempts, answer = [], _BLANK_ATTEMPT
+    for stored in made["attempts"]:
+        attempts.append(attempt := _BLANK_ATTEMPT | stored)
+        if attempt["cause"] is None:
+            answer = attempt
+    return {
+        "id": row["id"],
+        "run_id": made["run_id"],
+        "workflow": made["workflow"],
+        "workflow_version": made["workflow_version"],
+        "draft": made["draft"],
+        "node": made["node"],
+        "question_type": made["question_type"],
+        "question_name": None,
+        "adapter": made["adapter"],
+        "model": made["model"],
+        "calibrated": made["calibrated"],
+        "pick": made["pick"],
+        "value": made.get("value"),
+        "confidence": made["confidence"],
+        "probabilities": answer["probabilities"],
+        "threshold": made["threshold"],
+        "cause": made.get("cause"),
+        "doubt": made.get("doubt"),
+        "action": made["action"],
+        "outcome": row["outcome"],
+        "edge": row["edge"],
+        "decided_by": row["decided_by"],
+        "actor": row["actor"] and {"kind": "person", "id": row["actor"]},
+        "final": bool(row["final"]),
+        "closed_by": row["closed_by"],
+        "revision": row["revision"],
+        "review_outcome": row["review_outcome"],
+        "spot_check_rate": row["spot_check_rate"] or 0.0,
+        "spot_check": ("answered" if row["verdict"] else "open") if made.get("spot_check") else None,
+        "escalation_id": ids.escalation_of(row["id"]) if made["action"] == "escalate" else None,
+        "attempts": attempts,
+        "input_hash": made["input_hash"],
+        "state_hash": made["state_hash"],
+        "rationale_hash": made.get("rationale_hash"),
+        "sequence": row["sequence"],
+        "created_at": time,
+        "rule": made.get("rule"),
+        "rule_error": made.get("rule_error"),
+        "supplied_by": answer["supplied_by"],
+        "attributes": made.get("attributes") or {},
+        "subject": None,
+        "reference": None,
+        "shadow": row["shadow"] and _shadow(orjson.loads(row["shadow"])),
+        "corrected_outcome": row["corrected_outcome"],
+    }
+
+
+def _shadow(answer: dict[str, Any]) -> Row:
+    return {name: answer[name] for name in records.Shadow.model_fields}
 
 
 async def by_id(session: Session, tenant: str, wanted: Sequence[str]) -> dict[str, records.Decision]:
@@ -193,25 +211,41 @@ def size_of_those(condition: str) -> str:
     return f"(SELECT sum({_SIZE.format('d')}) FROM decisions d WHERE {condition})"
 
 
+async def any_with(session: Session, tenant: str, column: str, value: str) -> bool:
+    return bool(
+        await session.all(f"SELECT 1 FROM decisions WHERE tenant = ? AND {column} = ? LIMIT ?", tenant, value, 1)
+    )
+
+
+async def ids_with_stem(session: Session, stem: str) -> list[str]:
+    return [row["id"] for row in await session.all("SELECT id FROM decisions WHERE stem = ? ORDER BY sequence", stem)]
+
+
 async def count_with_stems(session: Session, stems: list[str]) -> int:
     return int((await session.all("SELECT count(*) AS n FROM decisions WHERE stem = ANY(?)", stems))[0]["n"])
 
 
-async def listing(session: Session, tenant: str, filters: Filters) -> Listing:
+def narrow_by_columns(found: Listing, filters: Filters) -> None:
+    """Applies the filters that name a value of one column."""
+    for name, (field, filter) in FILTERS.items():
+        if filter.test == "equal" and filters.get(name) is not None:
+            found.equal(field.name, filters[name], usual=field.usual)
+        elif filter.test == "person":
+            found.one_of(field.name, filters.get(name))
+
+
+async def listing(session: Session, tenant: str, filters: Filters, as_of: int | None = None) -> Listing:
+    """What people did after `as_of` does not count for `exclude_actor`."""
     found = Listing(_SELECT, tenant, f"SELECT {_SIZE.format('t')} AS size FROM decisions t")
+    narrow_by_columns(found, filters)
+    narrow_by_version(found, filters)
+    narrow_by_others(found, filters.get("exclude_actor"), as_of)
     ranges = defaultdict[str, dict[str, float]](dict)
     for name, (field, filter) in FILTERS.items():
-        if (wanted := filters.get(name)) is None:
-            continue
-        if filter.test == "equal":
-            found.equal(field.name, wanted, usual=field.usual)
-        elif filter.test == "person":
-            found.one_of(field.name, wanted)
-        elif filter.test != "run":
-            ranges[field.name][filter.test] = wanted
+        if filter.test in ("at_least", "at_most") and filters.get(name) is not None:
+            ranges[field.name][filter.test] = filters[name]
     if run := filters.get("run"):
         found.narrow("t.stem = ?", run.removeprefix("run_"))
-    narrow_by_version(found, filters)
     await narrow_by_attributes(session, found, "decisions", filters)
     narrow_by_vault(found, filters, "stem")
     for column, given in ranges.items():

@@ -31,6 +31,7 @@ ESCALATIONS = Table(
         "actor": "text",
         "actor_kind": "text",
         "attributes": "text",
+        "told_overdue": "boolean",
     },
 )
 
@@ -53,6 +54,8 @@ def project(entry: Entry, changes: Changes) -> None:
                 "due_at": event.due_at and to_micros(event.due_at),
             }
             changes.put(ESCALATIONS, row)
+        case ev.EscalationOverdue():
+            changes.update(ESCALATIONS, event.escalation_id, told_overdue=True)
         case ev.EscalationClosed():
             actor = {"actor": event.actor.id, "actor_kind": event.actor.kind} if event.actor else {}
             changes.update(ESCALATIONS, event.escalation_id, status=event.STATUS, closed_at=entry.time, **actor)

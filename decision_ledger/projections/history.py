@@ -8,7 +8,7 @@ from decision_ledger.domain.errors import invalid
 from decision_ledger.projections import decisions
 from decision_ledger.projections.audit_log import entries_about
 from decision_ledger.projections.decision_fields import FILTERS
-from decision_ledger.projections.paging import Listed, Window
+from decision_ledger.projections.paging import Listed, Listing, Window
 from decision_ledger.projections.run_filters import Filters
 from decision_ledger.store.entries import entry_of
 from decision_ledger.store.log import first_at, head
@@ -32,25 +32,45 @@ async def page(
     return listed.shown_as([decisions.view(row) for row in listed.rows])
 
 
+class AsOf:
+    """Filters the decisions as they stood at a position, so that nothing needs a long transaction to be consistent.
+
+    A row that has not changed since is right as it is. One that has is folded again from its entries, and is filtered
+    afterwards.
+    """
+
+    def __init__(self, tenant: str, filters: Filters, position: int) -> None:
+        changing = {
+            name: field.name
+            for name, (field, filter) in FILTERS.items()
+            if field.changes and filter.test != "never_person"
+        }
+        self._tenant, self._position = tenant, position
+        self._fixed = {name: value for name, value in filters.items() if name not in changing}
+        self._wanted = {column: filters[name] for name, column in changing.items() if filters.get(name) is not None}
+
+    async def listing(self, session: Session) -> Listing:
+        """It has the rows that match, and those that have changed since and so may have matched."""
+        listing = await decisions.listing(session, self._tenant, self._fixed, self._position)
+        if wanted := self._wanted:
+            terms = [f"t.{name} = ANY(?)" if type(value) is list else f"t.{name} = ?" for name, value in wanted.items()]
+            listing.where(f"(t.changed > ? OR ({' AND '.join(terms)}))", self._position, *wanted.values())
+        return listing
+
+    async def matching(self, session: Session, rows: list[Row]) -> list[Row]:
+        rewound = await _rewound(session, self._tenant, rows, self._position)
+        return [row for row in rewound if _matches(row, self._wanted)] if self._wanted else rewound
+
+
 async def rows(
     session: Session, tenant: str, window: Window, filters: Filters, as_of: int, *, newest_first: bool
 ) -> Listed:
-    """A row that has not changed since is right as it is. One that has is folded again from its entries, and is
-    filtered afterwards. So an export needs no long transaction to be consistent."""
-    changing = {name: field.name for name, (field, _) in FILTERS.items() if field.changes}
-    fixed = {name: value for name, value in filters.items() if name not in changing}
-    wanted = {column: filters[name] for name, column in changing.items() if filters.get(name) is not None}
-    terms = [f"t.{column} = ANY(?)" if type(value) is list else f"t.{column} = ?" for column, value in wanted.items()]
-
-    found: list[Row] = []
+    then, found = AsOf(tenant, filters, as_of), list[Row]()
     while True:
-        listing = (await decisions.listing(session, tenant, fixed)).where("t.sequence + 0 <= ?", as_of)
-        if terms:
-            listing.where(f"(t.changed > ? OR ({' AND '.join(terms)}))", as_of, *wanted.values())
+        listing = (await then.listing(session)).where("t.sequence + 0 <= ?", as_of)
         start = min(window.cursor or as_of + 1, as_of + 1) if newest_first else window.cursor
         listed = await listing.page(session, replace(window, cursor=start), newest_first=newest_first)
-        matching = [row for row in await _rewound(session, tenant, listed.rows, as_of) if _matches(row, wanted)]
-        found += matching
+        found += (matching := await then.matching(session, listed.rows))
         if listed.next is None or len(matching) == window.limit or len(listed.rows) < window.limit:
             return Listed(found, listed.next, as_of)
         room = window.most_bytes - sum(len(row["state"]) for row in matching)

@@ -6,9 +6,10 @@ from typing import Any
 
 from decision_ledger.client import records
 from decision_ledger.domain import events as ev
-from decision_ledger.domain import ids, text_names
+from decision_ledger.domain import ids
 from decision_ledger.domain.times import from_micros
-from decision_ledger.projections import decisions, escalations, history, workflows
+from decision_ledger.projections import appeals, decisions, escalations, history, workflows
+from decision_ledger.projections.notes import notes_on
 from decision_ledger.store.entries import Entry, entry_of
 from decision_ledger.store.log import time_at
 from decision_ledger.store.private import PrivateStore
@@ -39,14 +40,17 @@ async def inspect(
     for entry in entries:
         decisions.project(entry, then)
         escalations.project(entry, then)
+        appeals.project(entry, then)
     if (row := then.rows[decisions.DECISIONS].get(id)) is None:
         return None
     if as_of is not None:
         now = as_of if isinstance(as_of, datetime) else from_micros(await time_at(session, tenant, position))
 
     own = [entry for entry in entries if vars(entry.event).get("decision_id") == id]
-    decision = decisions.view(row, next(each["state"] for each in stored if each["sequence"] == row["sequence"]))
-    notes = await _notes(session, private, id, own)
+    by_sequence = {each["sequence"]: each for each in stored}
+    decision = decisions.view(row, by_sequence[row["sequence"]]["state"])
+    notes = await notes_on(session, private, [by_sequence[entry.sequence] for entry in own])
+    appealed = [each for each in then.rows[appeals.APPEALS].values() if ids.decision_of(each["id"]) == id]
 
     def of_type(*kinds: type[ev.Event]) -> list[Entry]:
         return [entry for entry in own if isinstance(entry.event, kinds)]
@@ -73,6 +77,7 @@ async def inspect(
         overrides=interventions(ev.OverrideApplied),
         reviews=interventions(ev.DecisionReviewed),
         refusals=interventions(ev.Refusal),
+        appeals=[appeals.view(each, by_sequence, notes) for each in appealed],
         finalized_at=next((from_micros(entry.time) for entry in of_type(ev.DecisionFinalized)), None),
     )
 
@@ -87,14 +92,6 @@ async def _config(session: Session, first: ev.Event, decision: records.Decision)
         assert published, "a run names only a version that was published before it"
         document = published.document
     return next(dict(node["config"]) for node in document["nodes"] if node["id"] == decision.node)
-
-
-async def _notes(session: Session, private: PrivateStore, id: str, entries: list[Entry]) -> dict[int, str]:
-    """Reads the notes that are still there, by the sequence of their entry."""
-    noted = [entry for entry in entries if vars(entry.event).get("note_hash")]
-    names = {text_names.note(each.event.originator_id, each.event.originator_version): each.sequence for each in noted}
-    vault = await private.open(session, id) if names else None
-    return {names[name]: note for name, note in (await vault.read(session, names)).items()} if vault else {}
 
 
 def _intervention(entry: Entry, note: str | None) -> records.Intervention:

@@ -66,6 +66,10 @@ async def actor_ids(session: Session, tenant: str, actor: str, private: PrivateS
     """An `actor` filter takes an id, or the name on any number of keys."""
     if ids.looks_like("key", actor):
         return [actor]
-    rows = await session.all("SELECT id FROM api_keys WHERE tenant = ?", tenant)
-    names = await private.names(session, [row["id"] for row in rows]) | {OPERATOR.id: OPERATOR.id}
-    return sorted(id for id, name in names.items() if name == actor)
+    return sorted(id for id, name in (await holders(session, tenant, private)).items() if name == actor)
+
+
+async def holders(session: Session, tenant: str, private: PrivateStore) -> dict[str, str | None]:
+    """Gives the name on each of a tenant's keys, or None if it has been erased. The operator is among them."""
+    found = [row["id"] for row in await session.all("SELECT id FROM api_keys WHERE tenant = ?", tenant)]
+    return dict.fromkeys(found) | await private.names(session, found) | {OPERATOR.id: OPERATOR.id}

@@ -8,12 +8,13 @@ import orjson
 
 from decision_ledger.client import reports
 from decision_ledger.client.records import Actor
-from decision_ledger.domain import events as ev
 from decision_ledger.domain.times import to_micros
 from decision_ledger.domain.vocabulary import DecidedBy, EscalationStatus
-from decision_ledger.projections.audit_log import of_kind
-from decision_ledger.store.entries import data_in
+from decision_ledger.projections import summaries
+from decision_ledger.projections.spreads import Spread
 from decision_ledger.store.tables import Row, Session
+
+Read = dict[str, list[Row]]
 
 _ALIKE = "workflow, node, action, decided_by, actor, cause, spot_check, fallback, primary_answer, pick, verdict"
 _DECIDERS = [name for name in get_args(DecidedBy) if name != "rule"]  # Only a step with rules has that count.
@@ -21,33 +22,10 @@ _WITHIN = "t.tenant = ? AND t.sequence > ? AND t.sequence <= ?"
 _ANSWERED = "t.actor IS NOT NULL AND (t.status <> 'cancelled' OR d.decided_by = 'override')"
 
 
-class _Spread:
-    """Keeps quantiles to three digits, so that its size does not grow with the number of values."""
-
-    def __init__(self) -> None:
-        self._counts: Counter[float] = Counter()
-        self._thousandths = 0  # whole, so that the order of adding cannot move the mean
-
-    def add(self, value: float, count: int, total: float) -> None:
-        self._counts[float(f"{value:.3g}")] += count
-        self._thousandths += round(total * 1000)
-
-    def _quantile(self, share: float) -> float | None:
-        left = self._counts.total() * share
-        for value in sorted(self._counts):
-            if (left := left - self._counts[value]) <= 0:
-                return value
-        return None
-
-    def view(self) -> reports.Spread:
-        mean = round(self._thousandths / self._counts.total()) / 1000 if self._counts else None
-        return reports.Spread(mean=mean, median=self._quantile(0.5), p95=self._quantile(0.95))
-
-
 class _Step:
     def __init__(self) -> None:
         self.counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        self.latency, self.time_to_answer = _Spread(), _Spread()
+        self.latency, self.time_to_answer = Spread(), Spread()
         self.cost: float | None = None
 
     def add(self, row: Row) -> None:
@@ -110,52 +88,99 @@ class _Step:
 
 
 class OversightReport:
-    """Takes the log a stretch at a time. Drafts, and questions asked outside a run, are left out."""
+    """Takes the log a stretch at a time. Drafts, and questions asked outside a run, are left out.
 
-    def __init__(self, tenant: str, workflow: str | None, node: str | None, now: datetime) -> None:
-        self._tenant, self._now = tenant, to_micros(now)
+    Reading is apart from adding, because a read can be repeated.
+    """
+
+    def __init__(self, tenant: str, workflow: str | None = None, node: str | None = None) -> None:
+        self._tenant = tenant
         self._wanted = {name: value for name, value in (("workflow", workflow), ("node", node)) if value}
         self._steps: defaultdict[tuple[str, str], _Step] = defaultdict(_Step)
 
-    async def read(self, session: Session, after: int, upto: int) -> list[list[Row]]:
-        """This is apart from `add`, because a read can be repeated."""
+    def _of_steps(self, table: str) -> str:
+        return f"{table}.workflow_version IS NOT NULL" + "".join(f" AND {table}.{name} = ?" for name in self._wanted)
 
-        def of_steps(table: str) -> str:
-            wanted = "".join(f" AND {table}.{name} = ?" for name in self._wanted)
-            return f"{_WITHIN} AND {table}.workflow_version IS NOT NULL{wanted}"
+    async def read_summaries(self, session: Session, after: int, upto: int) -> tuple[Read, list[tuple[int, int]]]:
+        """Reads what summaries have, and what depends on the time. It says which stretches are left."""
+        cover = await summaries.cover(session, self._tenant, after, upto, 2**62)
+        tallies = f"""
+            SELECT {_ALIKE}, CAST(sum(count) AS bigint) AS count, sum(cost) AS cost FROM tallies t
+            WHERE summary = ANY(?) AND {self._of_steps("t")} GROUP BY {_ALIKE}
+        """
+        refusals = """
+            SELECT d.workflow, d.node, t.detail, count(*) AS count
+            FROM actions t JOIN decisions d ON d.id = t.decision_id
+            WHERE {} AND t.action = 'refused' AND t.detail LIKE 'override: %' AND {} GROUP BY 1, 2, 3
+        """.format(_WITHIN, self._of_steps("d"))
+        wanted = self._wanted.values()
+        return {
+            "decisions": await session.all(tallies, cover.summaries, *wanted),
+            "timings": await session.all("SELECT timings FROM summaries WHERE id = ANY(?)", cover.summaries),
+            "refusals": await session.all(refusals, self._tenant, after, upto, *wanted),
+        }, cover.rest
 
-        decisions = f"SELECT {_ALIKE}, count(*) AS count, sum(cost) AS cost FROM decisions t WHERE {of_steps('t')}"
+    async def read_overdue(self, session: Session, after: int, upto: int, now: datetime) -> Read:
+        sql = f"""
+            SELECT d.workflow, d.node, count(*) AS count FROM escalations t JOIN decisions d ON d.id = t.decision_id
+            WHERE t.tenant = ? AND t.status = 'pending' AND t.due_at IS NOT NULL AND t.due_at <= ?
+            AND d.sequence + 0 > ? AND d.sequence + 0 <= ? AND {self._of_steps("d")} GROUP BY 1, 2
+        """
+        return {"overdue": await session.all(sql, self._tenant, to_micros(now), after, upto, *self._wanted.values())}
+
+    async def read(self, session: Session, after: int, upto: int) -> Read:
+        sql = f"""
+            SELECT {_ALIKE}, count(*) AS count, sum(cost) AS cost FROM decisions t
+            WHERE {_WITHIN} AND {self._of_steps("t")} GROUP BY {_ALIKE}
+        """
+        found = await session.all(sql, self._tenant, after, upto, *self._wanted.values())
+        return {"decisions": found} | await self.read_timings(session, after, upto)
+
+    async def read_timings(self, session: Session, after: int, upto: int) -> Read:
         latencies = f"""
             SELECT workflow, node, round(latency_ms) AS value, count(*) AS count, sum(latency_ms) AS total
-            FROM decisions t WHERE {of_steps("t")} AND latency_ms IS NOT NULL GROUP BY 1, 2, 3
+            FROM decisions t WHERE {_WITHIN} AND {self._of_steps("t")} AND latency_ms IS NOT NULL GROUP BY 1, 2, 3
         """
+        # An escalation's entry follows its decision's, and counts in that one's stretch.
         escalations = f"""
             SELECT d.workflow, d.node, t.status, t.opened_at, t.due_at, t.closed_at, {_ANSWERED} AS answered
-            FROM escalations t JOIN decisions d ON d.id = t.decision_id WHERE {of_steps("d")}
+            FROM escalations t JOIN decisions d ON d.id = t.decision_id WHERE {_WITHIN} AND {self._of_steps("d")}
         """
-        refusals = f"SELECT state FROM events t WHERE {_WITHIN} AND {of_kind('override')} AND topic = ?"
-        within, queries = (self._tenant, after, upto), (f"{decisions} GROUP BY {_ALIKE}", latencies, escalations)
-        found = [await session.all(sql, *within, *self._wanted.values()) for sql in queries]
-        return [*found, await session.all(refusals, *within, ev.OverrideRefused.TOPIC)]
+        wanted = self._wanted.values()
+        return {
+            "latencies": await session.all(latencies, self._tenant, after, upto, *wanted),
+            "escalations": await session.all(escalations, self._tenant, after + 1, upto + 1, *wanted),
+        }
 
-    def add(self, stretch: list[list[Row]]) -> None:
-        decisions, latencies, escalations, refusals = stretch
-        for row in decisions:
+    def add(self, read: Read) -> None:
+        for row in read.get("decisions", ()):
             self._step(row).add(row)
-        for row in latencies:
+        for row in read.get("latencies", ()):
             self._step(row).latency.add(row["value"], row["count"], row["total"])
-        for row in escalations:
+        for row in read.get("escalations", ()):
             counts, closed_at = self._step(row).counts["escalations"], row["closed_at"]
-            is_late = row["due_at"] is not None and row["due_at"] <= (closed_at or self._now)
             counts.update(("opened", row["status"]))
-            counts["overdue"] += is_late and not closed_at
             if row["answered"]:
-                counts["answered_late"] += is_late
+                counts["answered_late"] += row["due_at"] is not None and row["due_at"] <= closed_at
                 seconds = (closed_at - row["opened_at"]) / 1e6
                 self._step(row).time_to_answer.add(seconds, 1, seconds)
-        for refusal in (data_in(row["state"]) for row in refusals):
-            if refusal["run_id"] and not refusal["draft"] and refusal.items() >= self._wanted.items():
-                self._step(refusal).counts["refused"][refusal["code"]] += 1
+        for row in (each for summary in read.get("timings", ()) for each in orjson.loads(summary["timings"])):
+            if row.items() >= self._wanted.items():
+                (step := self._step(row)).counts["escalations"].update(row["escalations"])
+                step.latency.add_packed(*row["latency"])
+                step.time_to_answer.add_packed(*row["time_to_answer"])
+        for row in read.get("overdue", ()):
+            self._step(row).counts["escalations"]["overdue"] += row["count"]
+        for row in read.get("refusals", ()):
+            self._step(row).counts["refused"][row["detail"].partition(": ")[2]] += row["count"]
+
+    def timings(self) -> list[Row]:
+        """Gives what `read_timings` has found, in the form that a summary keeps."""
+        return [
+            {"workflow": workflow, "node": node, "escalations": dict(sorted(step.counts["escalations"].items()))}
+            | {"latency": step.latency.packed(), "time_to_answer": step.time_to_answer.packed()}
+            for (workflow, node), step in sorted(self._steps.items())
+        ]
 
     def _step(self, row: Row) -> _Step:
         return self._steps[row["workflow"], row["node"]]

@@ -43,10 +43,19 @@ class Listed(NamedTuple):
 
 async def stretches(session: Session, tenant: str, window: Window) -> tuple[list[tuple[int, int]], int]:
     """Cuts a period into `(after, upto)` pairs, so that each turn of a report is short. It gives the head too."""
-    last = await head(session, tenant)
+    after, upto = await bounds(session, tenant, window, last := await head(session, tenant))
+    return cut(after, upto, REPORT_STRETCH), last
+
+
+async def bounds(session: Session, tenant: str, window: Window, last: int) -> tuple[int, int]:
+    """The period's entries, of those up to `last`, are those after the first number and up to the second."""
     after = await first_at(session, tenant, window.since, last) - 1 if window.since else 0
     upto = await first_at(session, tenant, window.until, last) - 1 if window.until else last
-    return [(start, min(start + REPORT_STRETCH, upto)) for start in range(after, upto, REPORT_STRETCH)], last
+    return max(after, window.cursor or 0), upto
+
+
+def cut(after: int, upto: int, size: int) -> list[tuple[int, int]]:
+    return [(start, min(start + size, upto)) for start in range(after, upto, size)]
 
 
 class Listing:
@@ -105,10 +114,27 @@ class Listing:
             self.where(f"t.{column} IN ({inner})", other.tenant, *other._values)
         return self
 
+    def between(self, after: int, upto: int) -> tuple[str, list[Any]]:
+        """Gives the conditions for the rows of one stretch, and their values."""
+        tenant, sequence = self._order
+        conditions, values = self.conditions()
+        return f"{conditions} AND {tenant} = ? AND {sequence} > ? AND {sequence} <= ?", [
+            *values,
+            self.tenant,
+            after,
+            upto,
+        ]
+
+    def conditions(self) -> tuple[str, list[Any]]:
+        return " AND ".join(self._conditions) or "true", self._values
+
+    @property
+    def _order(self) -> tuple[str, str]:
+        """Both planners would rather walk the whole tenant in order than sort a few rows. An expression stops them."""
+        return ("t.tenant || ''", "t.sequence + 0") if self._narrow else ("t.tenant", "t.sequence")
+
     async def page(self, session: Session, window: Window, *, newest_first: bool) -> Listed:
-        last = await head(session, self.tenant)
-        # Both planners would rather walk the whole tenant in order than sort a few rows. An expression stops them.
-        tenant, sequence = ("t.tenant || ''", "t.sequence + 0") if self._narrow else ("t.tenant", "t.sequence")
+        last, (tenant, sequence) = await head(session, self.tenant), self._order
         self.where(f"{tenant} = ?", self.tenant)
         self.where("t.workflow = ANY(?)", None if window.workflows is None else list(window.workflows))
         self.where(f"{sequence} >= ?", window.since and await first_at(session, self.tenant, window.since, last))

@@ -3,19 +3,20 @@
 from collections.abc import Callable, Iterator
 from typing import Any, ParamSpec, TypeVar
 
-from decision_ledger.client.records import Actor, Decision, Escalation, InspectedEscalation, Record, Run
+from decision_ledger.client.records import Actor, Appeal, Decision, Escalation, InspectedEscalation, Record, Run
 from decision_ledger.domain import text_names, values
 from decision_ledger.store.database import Query
 from decision_ledger.store.private import PrivateStore, Vault
-from decision_ledger.store.tables import Row, Session
+from decision_ledger.store.tables import Session
 
 P = ParamSpec("P")
 View = TypeVar("View")
 
+_NAME_AN_OPTION = ("pick", "outcome", "previous_outcome", "review_outcome", "corrected_outcome", "verdict")
 _OF_A_RUN = (Run, Decision, Escalation, InspectedEscalation)
 _HOLD_OTHERS = frozenset(
     ("items", "run", "decisions", "decision", "escalation", "overrides", "reviews", "refusals", "people")
-) | {"actor", "approved_by", "answered_by"}
+) | {"actor", "approved_by", "answered_by", "appeals"}
 
 
 def shown_to(reader: values.Actor, private: PrivateStore, query: Query[P, View]) -> Query[P, View]:
@@ -51,29 +52,18 @@ async def with_names(session: Session, private: PrivateStore, view: View) -> Vie
     parts = list(_parts(view))
     actors = [part.id for part in parts if isinstance(part, Actor)]
     recorded = [part.id for part in parts if isinstance(part, Decision) and part.action == "record"]
+    choices = {part.id for part in parts if isinstance(part, Decision) and part.question_type == "choice"}
     names = await private.names(session, actors)
     wordings = await private.read_each(session, {id: text_names.question(id) for id in recorded})
 
     def named(part: Record) -> Record:
         if isinstance(part, Actor):
             return part.model_copy(update={"name": names.get(part.id)})
-        return _worded(part, wordings[part.id]) if isinstance(part, Decision) and wordings.get(part.id) else part
+        if isinstance(part, Appeal) and (wording := wordings.get(part.decision_id)) and part.decision_id in choices:
+            return _with_options(part, wording)
+        return worded(part, wordings[part.id]) if isinstance(part, Decision) and wordings.get(part.id) else part
 
     return _changed(view, named) if actors or wordings else view
-
-
-async def with_latest_notes(
-    session: Session, private: PrivateStore, rows: list[Row], views: list[Decision]
-) -> list[Decision]:
-    """Adds the note on each decision's last answer or override, on its last review, and its verdict, for an export."""
-    notes = {
-        column: await private.read_each(session, {row["id"]: row[column] for row in rows if row[column]})
-        for column in ("note", "review_note")
-    }
-    return [
-        view.model_copy(update={column: notes[column].get(view.id) for column in notes} | {"verdict": row["verdict"]})
-        for row, view in zip(rows, views, strict=True)
-    ]
 
 
 def _parts(view: Any) -> Iterator[Record]:
@@ -97,23 +87,21 @@ def _changed(view: Any, change: Callable[[Record], Record]) -> Any:
     return change(view.model_copy(update=inner) if inner else view)
 
 
-def _worded(decision: Decision, wording: dict[str, Any]) -> Record:
+def worded(decision: Decision, wording: dict[str, Any]) -> Record:
     """Entries know a choice's options by position, which is all that remains once the words are erased."""
     update = {name: value for name, value in wording.items() if name in vars(decision)}
     if decision.question_type != "choice":
         return decision.model_copy(update=update)
+    for key in ("attempts", "reviews"):
+        if parts := vars(decision).get(key):
+            update[key] = [_with_options(part, wording) for part in parts]
+    return _with_options(decision.model_copy(update=update), wording)
+
+
+def _with_options(part: Record, wording: dict[str, Any]) -> Record:
     names = {str(position): outcome["value"] for position, outcome in enumerate(wording["outcomes"])}
-
-    def with_options(part: Record) -> Record:
-        fields = dict(part)
-        named: dict[str, Any] = {
-            key: names[fields[key]] for key in ("pick", "outcome", "review_outcome", "verdict") if fields.get(key)
-        }
-        if fields.get("probabilities"):
-            named["probabilities"] = {names[position]: p for position, p in fields["probabilities"].items()}
-        return part.model_copy(update=named)
-
-    update |= {
-        key: list(map(with_options, parts)) for key in ("attempts", "reviews") if (parts := vars(decision).get(key))
-    }
-    return with_options(decision.model_copy(update=update))
+    fields = dict(part)
+    named: dict[str, Any] = {key: names[fields[key]] for key in _NAME_AN_OPTION if fields.get(key)}
+    if fields.get("probabilities"):
+        named["probabilities"] = {names[position]: p for position, p in fields["probabilities"].items()}
+    return part.model_copy(update=named)

@@ -7,9 +7,9 @@ from decision_ledger.client.records import Page
 from decision_ledger.domain import events as ev
 from decision_ledger.domain.times import from_micros
 from decision_ledger.domain.validation import pointer_to
-from decision_ledger.domain.workflows.differences import Difference, differences
+from decision_ledger.evidence.differences import Difference, differences
 from decision_ledger.projections import workflows
-from decision_ledger.projections.own_notes import notes_on
+from decision_ledger.projections.notes import notes_on
 from decision_ledger.projections.paging import Listing, Window
 from decision_ledger.store.entries import Entry, data_in
 from decision_ledger.store.log import ENTRY_BYTES

@@ -14,8 +14,10 @@ import orjson
 
 from decision_ledger.domain.times import to_micros
 from decision_ledger.evidence.notes import Checkpoint
+from decision_ledger.projections import summaries
 from decision_ledger.projections.audit_log import entries_about
 from decision_ledger.projections.registry import TABLES, project
+from decision_ledger.projections.summarising import summarise
 from decision_ledger.store.database import Database
 from decision_ledger.store.entries import Entry, columns_of, entry_of
 from decision_ledger.store.log import DamagedLog, as_bytes, heads
@@ -38,6 +40,7 @@ async def rebuild(database: Database, trust: Trust, stretch: int = STRETCH) -> A
             yield upto - after
             if database.dialect == "sqlite":
                 await asyncio.sleep(0.01)  # SQLite has no queue for its lock, so waiting writers need a gap
+    await summarise(database)
 
 
 async def reproject(session: Session) -> None:
@@ -62,6 +65,7 @@ async def _rebuild_stretch(session: Session, tenant: str, after: int, upto: int)
     changes = await _folded(session, await checked_entries(session, tenant, after, upto))
     for table in TABLES:
         await session.execute(f"DELETE FROM {table.name} WHERE {_WITHIN}", tenant, after, upto)
+    await summaries.forget(session, tenant, after, upto)
     await session.write(changes)
 
 

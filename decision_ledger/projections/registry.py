@@ -3,7 +3,10 @@
 from types import UnionType
 
 from decision_ledger.domain import events as ev
+from decision_ledger.evidence.activity import kind_of_change, may_be_action
 from decision_ledger.projections import (
+    activity,
+    appeals,
     decisions,
     escalations,
     keys,
@@ -26,6 +29,9 @@ TABLES = (
     keys.KEYS,
     proposals.PROPOSALS,
     subscriptions.SUBSCRIPTIONS,
+    appeals.APPEALS,
+    activity.ACTIONS,
+    activity.CHANGES,
 )
 
 _PROJECTORS: tuple[tuple[type | UnionType, Project], ...] = (
@@ -37,6 +43,9 @@ _PROJECTORS: tuple[tuple[type | UnionType, Project], ...] = (
     (ev.KeyCreated | ev.KeyRevoked, keys.project),
     (ev.AboutProposal, proposals.project),
     (ev.AboutSubscription, subscriptions.project),
+    (ev.AboutAppeal, appeals.project),
+    *((kind, activity.project_action) for topic, kind in ev.EVENT_TYPES.items() if may_be_action(topic)),
+    *((kind, activity.project_change) for topic, kind in ev.EVENT_TYPES.items() if kind_of_change(topic)),
 )
 _BY_TYPE = {kind: [each for of, each in _PROJECTORS if issubclass(kind, of)] for kind in ev.EVENT_TYPES.values()}
 

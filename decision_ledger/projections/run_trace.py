@@ -122,8 +122,8 @@ async def trace(session: Session, tenant: str, id: str) -> records.Trace | None:
     if (run := await get(session, tenant, id)) is None:
         return None
     # Who read a text is the audit log's business, and a service can read a trace.
-    sql = "SELECT kind, state FROM events WHERE run_id = ? AND topic <> ? ORDER BY sequence"
-    items = [_item(row) for row in await session.all(sql, id, ev.DecisionDisclosed.TOPIC)]
+    sql = "SELECT kind, state FROM events WHERE run_id = ? AND NOT (topic = ANY(?)) ORDER BY sequence"
+    items = [_item(row) for row in await session.all(sql, id, [ev.DecisionDisclosed.TOPIC, ev.ReadRefused.TOPIC])]
     return records.Trace(run=run, steps=_steps(items), items=[records.TraceItem(**item) for item in items])
 
 

@@ -86,7 +86,8 @@ async def _view(session: Session, row: Row, now: datetime) -> records.Subscripti
     return records.Subscription(
         id=row["id"],
         url=None,  # it is private text
-        types=data_in(row["state"])["types"],
+        types=(created := data_in(row["state"]))["types"],
+        workflow=created.get("workflow"),
         status=row["status"],
         reason=row["reason"],
         position=progress.position,

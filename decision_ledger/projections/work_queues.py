@@ -19,7 +19,13 @@ _SELECT = """
     SELECT w.id, w.tenant, (
         SELECT coalesce(sum(length(t.sealed)), 0) FROM texts t
         WHERE t.id > substr(w.id, 5) || '/' AND t.id < substr(w.id, 5) || '0'
-    ) AS size FROM work w
+    ) AS size FROM {} w
+"""
+# An escalation that keeps waiting has no timer on its run.
+_FALLING_DUE = """
+    (SELECT 'run_' || substr(id, 5, 20) AS id, tenant FROM escalations e
+    WHERE status = 'pending' AND due_at IS NOT NULL AND told_overdue IS NULL AND due_at <= ? AND NOT (tenant = ANY(?))
+    AND NOT EXISTS (SELECT 1 FROM work WHERE work.id = 'run_' || substr(e.id, 5, 20)) ORDER BY due_at LIMIT ?)
 """
 _OF_WORKFLOWS = "AND EXISTS (SELECT 1 FROM runs r WHERE r.id = w.id AND r.workflow = ANY(?))"
 
@@ -55,13 +61,15 @@ async def ready(
 ) -> list[Waiting]:
     """Lists the runs with a task on this queue, longest waiting first, and of these workflows if any are given."""
     only, named = ("", []) if workflows is None else (_OF_WORKFLOWS, [list(workflows)])
-    sql = f"{_SELECT} WHERE w.tenant = ? AND w.queue = ? {only} ORDER BY w.sequence LIMIT ?"
+    sql = f"{_SELECT.format('work')} WHERE w.tenant = ? AND w.queue = ? {only} ORDER BY w.sequence LIMIT ?"
     return [Waiting(**row) for row in await session.all(sql, tenant, queue, *named, limit)]
 
 
 async def due(session: Session, now: datetime, but_tenants: list[str], limit: int) -> list[Waiting]:
     """Lists the runs whose hold, due time or lease has run out, longest overdue first."""
-    sql = f"""{_SELECT} WHERE w.wake_at <= ? AND NOT (w.tenant = ANY(?)) AND NOT EXISTS (
-        SELECT 1 FROM leases l WHERE l.id = w.id AND l.version = w.version AND l.expires_at > ?
-    ) ORDER BY w.wake_at LIMIT ?"""
-    return [Waiting(**row) for row in await session.all(sql, to_micros(now), but_tenants, to_micros(now), limit)]
+    timers = """(SELECT id, tenant FROM work t WHERE wake_at <= ? AND NOT (tenant = ANY(?)) AND NOT EXISTS (
+        SELECT 1 FROM leases l WHERE l.id = t.id AND l.version = t.version AND l.expires_at > ?
+    ) ORDER BY wake_at LIMIT ?)"""
+    sql, time = f"{_SELECT.format(timers)} UNION ALL {_SELECT.format(_FALLING_DUE)} LIMIT ?", to_micros(now)
+    rows = await session.all(sql, time, but_tenants, time, limit, time, but_tenants, limit, limit)
+    return [Waiting(**row) for row in rows]

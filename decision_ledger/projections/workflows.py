@@ -5,7 +5,7 @@ from decision_ledger.client.changes import VersionSummary
 from decision_ledger.domain import events as ev
 from decision_ledger.domain.ids import workflow_stream
 from decision_ledger.domain.times import from_micros
-from decision_ledger.projections.own_notes import notes_on
+from decision_ledger.projections.notes import notes_on
 from decision_ledger.projections.paging import Listing, Window
 from decision_ledger.store.entries import Entry, data_in
 from decision_ledger.store.log import ENTRY_BYTES, head
@@ -83,6 +83,11 @@ def _version_summary(row: Row, note: str | None) -> VersionSummary:
         approved_by=published.get("approved_by"),
         warnings=published.get("warnings", []),
     )
+
+
+async def names(session: Session, tenant: str) -> list[str]:
+    sql = "SELECT name FROM workflows WHERE tenant = ? AND version IS NULL ORDER BY name"
+    return [row["name"] for row in await session.all(sql, tenant)]
 
 
 async def latest_versions(session: Session) -> list[tuple[str, str, int]]:

@@ -79,7 +79,7 @@ class Vault(NamedTuple):
 
     async def among(self, session: Session, rows: list[Row], now: datetime | None) -> dict[str, Any]:
         kept = [row for row in rows if now is None or row["expires_at"] is None or row["expires_at"] > to_micros(now)]
-        if len(kept) < len(rows) and await _is_held(session, list(self.handles)):
+        if len(kept) < len(rows) and await holds_on(session, list(self.handles)):
             kept = rows
         return {row["id"].partition("/")[2]: text for row in kept if (text := self.unseal(row)) is not None}
 
@@ -187,7 +187,7 @@ class Holdings(NamedTuple):
 
     vaults: list[str]
     texts: list[str]
-    is_held: bool
+    holds: list[str]
 
 
 async def covered_by(session: Session, handle: str) -> Holdings:
@@ -195,7 +195,7 @@ async def covered_by(session: Session, handle: str) -> Holdings:
     vaults = sorted(row["id"] for row in rows)
     handles = {handle, *(value for row in rows for value in row.values() if value)}
     texts = sorted(row["id"] for row in await session.all(f"SELECT t.id FROM {_WITH_TEXTS}", vaults))
-    return Holdings(vaults, texts, await _is_held(session, list(handles)))
+    return Holdings(vaults, texts, await holds_on(session, list(handles)))
 
 
 async def sizes_of(session: Session, vaults: list[str]) -> dict[str, int]:
@@ -227,8 +227,17 @@ async def legal_holds_named(session: Session, tenant: str, id_or_handle: str) ->
     return [row["id"] for row in await session.all(sql, id_or_handle, id_or_handle, tenant)]
 
 
-async def _is_held(session: Session, handles: list[str]) -> bool:
-    return bool(await session.all("SELECT 1 FROM legal_holds WHERE handle = ANY(?) LIMIT 1", handles))
+async def holds_on(session: Session, handles: list[str]) -> list[str]:
+    return sorted(row["id"] for row in await session.all("SELECT id FROM legal_holds WHERE handle = ANY(?)", handles))
+
+
+async def vaults_of(session: Session, subject_hash: str) -> list[str]:
+    """Ids begin with their time, so the oldest comes first."""
+    return sorted(row["id"] for row in await session.all("SELECT id FROM vaults WHERE subject_hash = ?", subject_hash))
+
+
+async def texts_in(session: Session, vault: str) -> list[Row]:
+    return await session.all(f"SELECT t.* FROM {_WITH_TEXTS} ORDER BY t.id", [vault])
 
 
 async def expired_texts(session: Session, now: datetime) -> dict[str | None, list[str]]:

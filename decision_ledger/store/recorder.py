@@ -73,6 +73,11 @@ class Recorder:
         """Joins its tenant's next group, and returns once that is durable. Raises `Conflict` if the command lost."""
         return await self._groups.submit(commit, self._database.lock_of(commit.tenant))
 
+    async def commit_within(self, session: Session, commits: list[Commit]) -> None:
+        """Appends as part of another write, which must hold the whole ledger's lock."""
+        if commits:
+            await self._append(session, commits)
+
     async def finish(self) -> None:
         await self._groups.finish()
 

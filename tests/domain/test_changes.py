@@ -2,9 +2,9 @@ import pytest
 
 from decision_ledger.domain.access.settings import Settings
 from decision_ledger.domain.errors import Refused
-from decision_ledger.domain.workflows.differences import differences
 from decision_ledger.domain.workflows.document import Document
 from decision_ledger.domain.workflows.publishing import checked
+from decision_ledger.evidence.differences import differences
 from tests.support.workflows import RULES, decision, edge, one_decision, task, then_tasks, two_decisions
 
 

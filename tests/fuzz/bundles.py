@@ -84,7 +84,7 @@ def signed(data):
         bundle.MANIFEST: json.dumps(manifest),
         bundle.PROOF: proof,
         bundle.ENTRIES: b"".join(entry + b"\n" for entry in entries),
-        bundle.DECISIONS: csv_header(COLUMNS),
+        "decisions.csv": csv_header(COLUMNS),
     }
 
 

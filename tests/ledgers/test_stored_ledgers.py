@@ -14,12 +14,11 @@ import psycopg
 import pytest
 
 from decision_ledger.application.audit.bundles import bundle_of
-from decision_ledger.application.audit.exports import Selection
 from decision_ledger.application.audit.notary import Signed
+from decision_ledger.application.audit.tables import Decisions
 from decision_ledger.domain.events import EVENT_TYPES
 from decision_ledger.evidence import verify_bundle
 from decision_ledger.evidence.notes import Checkpoint, VerifierKey
-from decision_ledger.projections.paging import Window
 from decision_ledger.store import migrations
 from decision_ledger.store.entries import MAPPER, entry_of, event_in
 from tests.ledgers.write import SECRET_KEY
@@ -81,10 +80,11 @@ def test_a_stored_ledger_opens_rebuilds_and_goes_on(config, folder):
     "bundle", [file for folder in FOLDERS for file in sorted(folder.glob("*.zip"))], ids=lambda file: file.name
 )
 def test_a_stored_bundle_still_verifies(bundle):
-    expected = json.loads(bundle.with_suffix(".json").read_text(encoding="utf-8"))
-    assert verify_bundle(bundle, expected["replies"]["/audit/key"]["vkey"]).decisions == len(
-        expected["replies"]["/decisions"]["items"]
-    )
+    database, _, table = bundle.stem.partition("-")
+    expected = json.loads(bundle.with_name(f"{database}.json").read_text(encoding="utf-8"))["replies"]
+    proved = verify_bundle(bundle, expected["/audit/key"]["vkey"])
+    assert (proved.format, proved.table) == (2 if table else 1, table or "decisions")
+    assert proved.rows == len(expected[f"/{proved.table}"]["items"]) if table != "actions" else proved.rows > 10
 
 
 def files_in(bundle):
@@ -98,14 +98,9 @@ def test_a_stored_bundle_would_be_written_the_same_today(config, folder):
     note = dict(files_in(stored))["checkpoint"].decode()
     signed = Signed(Checkpoint.open(note, [VerifierKey.parse(expected["replies"]["/audit/key"]["vkey"])]), note)
     with running(replace(config, secret_key=SECRET_KEY), Clock()) as service:
-        [export] = service.rows("SELECT * FROM events WHERE kind = 'export'")
-        shares = service.ledger.shares
-        selection = Selection(
-            service.ledger.context, shares, "acme", Window(2), signed.checkpoint.size, {}, is_private=False
-        )
-        chunks = service.drain(
-            bundle_of(service.database, shares, entry_of(export), signed, None, None, selection.pages(None))
-        )
+        export = service.rows("SELECT * FROM events WHERE kind = 'export' ORDER BY sequence")[0]
+        selection = Decisions(service.ledger.transactions, "acme", "decisions", {}, signed.checkpoint.size, False)
+        chunks = service.drain(bundle_of(selection, entry_of(export), signed, None))
     assert files_in(BytesIO(b"".join(chunks))) == files_in(stored)
     assert b"".join(chunks) == stored.read_bytes()
 

@@ -12,11 +12,13 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+from decision_ledger.application.audit.rotations import record_rotation
 from decision_ledger.config import Config
 from decision_ledger.config.options import WebhookOptions
 from decision_ledger.domain.aggregate import Notice
 from decision_ledger.domain.events import LogRestored, LogRewound
 from decision_ledger.domain.values import OPERATOR
+from decision_ledger.store.database import WHOLE_LEDGER
 from decision_ledger.store.entropy import new_id
 from decision_ledger.store.log import head
 from tests.support.api import eventually
@@ -80,21 +82,28 @@ def make_history(service):
 
     change_with_care(api)
     learned = learn(api)
+    contest(service, api, kept)
 
     api.post("/legal-holds", {"subject": "a subject"})
     api.post("/erasures", {"subject": "a subject"}, 409)
     api.call("DELETE", f"/legal-holds/{api.post('/legal-holds', {'run_id': rejected['id']})['id']}")
     api.post("/erasures", {"run_id": rejected["id"]})
     subscribe(service, api)
+    api.get("/audit/key")  # This puts the signing key on the ledger's list.
     service.call(tell_of_mishaps, service.ledger)
     bundle = api.request("POST", "/exports", json={"format": "bundle"}).content
+
+    tables = {
+        table: api.request("POST", "/exports", json={"format": "bundle", "table": table, "bundle_format": 2}).content
+        for table in ("decisions", "actions", "changes")
+    }
 
     paths = [f"{decision}/input", f"{decision}/rationale", decision, f"/runs/{live['id']}/trace"]
     paths += ["/decisions", "/escalations", "/keys", "/settings", "/workflows", "/legal-holds", "/audit/key"]
     paths += ["/subscriptions", "/spot-checks", f"/decisions/{checked['id']}/input", "/oversight"]
     paths += [f"/decisions/{kept['id']}/input", "/proposals", "/workflows/guarded/versions"]
-    paths += ["/workflows/taught/steps/triage/models"]
-    return bundle, {
+    paths += ["/workflows/taught/steps/triage/models", "/appeals", "/changes", "/stats", "/oversight/reviewers"]
+    return {"": bundle} | {f"-{table}": each for table, each in tables.items()}, {
         "key": api.key,
         "time": service.clock.time.isoformat(),
         "replies": {path: api.get(path) for path in paths},
@@ -119,6 +128,17 @@ def change_with_care(api):
     answer(api.post("/workflows/guarded/publish", {"from_version": 1, "note": "a reason"}, 202), "approve")
     answer(api.settings(202, daily_cap=5), "reject")
     answer(api.call("PATCH", "/settings", {"workflows.approval": False}, 202), "approve")
+
+
+def contest(service, api, decision):
+    appeal = api.post(f"/decisions/{decision['id']}/appeal", {"note": "a complaint"}, 201)
+    api.post(f"/appeals/{appeal['id']}/resolve", {"outcome": "refund"}, 403)
+    api.as_new("reviewer").post(f"/appeals/{appeal['id']}/resolve", {"outcome": "refund", "note": "a finding"})
+    api.as_new("auditor").get(f"/decisions/{decision['id']}/input", 403)
+    api.post("/subject-reports", {"subject": "a subject"})
+    api.publish(one_decision(escalation={"dueSeconds": 1}), "patient")
+    api.start({"main": says("refund", 0.5)}, "patient")
+    service.wait(seconds=1)
 
 
 def learn(api):
@@ -146,10 +166,14 @@ def subscribe(service, api):
 
 
 async def tell_of_mishaps(ledger):
-    """These entries are raised directly, since a sample cannot be written through a restore and a failover."""
+    """These are raised directly, since a sample cannot be written through a restore, a failover or a new key."""
     async with ledger.transactions.in_tenant("acme") as tx:
         Notice.begin(tx.command, new_id("log"), "acme", LogRewound, lost_sequence=1000)
         Notice.begin(tx.next_command(OPERATOR), new_id("log"), "acme", LogRestored, entries=await tx.read(head, "acme"))
+    trust, context = await ledger.database.read(ledger.notary.trust), ledger.context
+    await ledger.database.write(
+        WHOLE_LEDGER, record_rotation, context.recorder, context.now(), secret_key=True, signing=trust
+    )
 
 
 def write(folder, name, database_url, provider):
@@ -158,7 +182,7 @@ def write(folder, name, database_url, provider):
         with running(
             Config(Path(home), database_url, SECRET_KEY, provider.adapters, webhooks=loopback), Clock()
         ) as service:
-            bundle, expected = make_history(service)
+            bundles, expected = make_history(service)
         if database_url:
             command = [program("pg_dump"), "--inserts", "--no-owner", "--no-privileges", database_url]
             lines = subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines()
@@ -168,7 +192,9 @@ def write(folder, name, database_url, provider):
             with closing(sqlite3.connect(Path(home) / "ledger.sqlite3")) as connection:
                 dump = "\n".join(connection.iterdump())
     (folder / f"{name}.sql").write_text(dump + "\n", encoding="utf-8")
-    (folder / f"{name}.zip").write_bytes(bundle)
+    for suffix, bundle in bundles.items():
+        if not (suffix and database_url):  # One database's bundles of format 2 are enough.
+            (folder / f"{name}{suffix}.zip").write_bytes(bundle)
     (folder / f"{name}.json").write_text(json.dumps(expected) + "\n", encoding="utf-8")
 
 

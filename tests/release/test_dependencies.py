@@ -12,7 +12,9 @@ from packaging.utils import canonicalize_name
 ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 EXTRAS = PROJECT["optional-dependencies"]
-DECLARED = [Requirement(each) for each in (*PROJECT["dependencies"], *EXTRAS["nats"], *EXTRAS["parquet"])]
+DECLARED = [
+    Requirement(each) for each in (*PROJECT["dependencies"], *EXTRAS["nats"], *EXTRAS["parquet"], *EXTRAS["archive"])
+]
 # Each Python has one of these two: `compression.zstd`, or its backport.
 ZSTD = {"compression", "backports"}
 

@@ -1,45 +1,35 @@
-"""Writes a bundle: decisions, with all that an outsider needs to check them."""
+"""Writes a bundle: a table, with all that an outsider needs to check it."""
 
 import asyncio
 import zipfile
 from collections.abc import AsyncIterator
-from datetime import datetime
 from hashlib import sha256
+from typing import Any
 
-from decision_ledger.application.audit.export_formats import Drain, Pages, as_csv
+from decision_ledger.application.audit.export_formats import Cells, Drain, as_csv, cells_of
 from decision_ledger.application.audit.notary import Signed
 from decision_ledger.application.audit.proofs import as_text
-from decision_ledger.application.shares import Shares
+from decision_ledger.application.audit.tables import Activity, Selection
 from decision_ledger.domain.events import ExportCreated
 from decision_ledger.domain.times import from_micros, rfc3339
 from decision_ledger.evidence import bundle
-from decision_ledger.evidence.merkle import consistency_proof
-from decision_ledger.evidence.sheets import COLUMNS
+from decision_ledger.evidence.merkle import consistency_proof, inclusion_proof
 from decision_ledger.projections.audit_log import lines_between
-from decision_ledger.store.database import Database
 from decision_ledger.store.entries import Entry
 from decision_ledger.store.log import first_at, time_at
 from decision_ledger.store.tables import Session
 from decision_ledger.store.tree import Tree
 
 
-async def bundle_of(
-    database: Database,
-    shares: Shares,
-    entry: Entry,
-    signed: Signed,
-    since: datetime | None,
-    extends: int | None,
-    pages: Pages,
-) -> AsyncIterator[bytes]:
+async def bundle_of(selection: Selection, entry: Entry, signed: Signed, extends: int | None) -> AsyncIterator[bytes]:
     """`entry` is the export's own record, which is how the filters come to be signed."""
-    record = entry.event
+    record, table = entry.event, selection.table
     assert isinstance(record, ExportCreated)
-    tenant, size, decisions = record.tenant, signed.checkpoint.size, 0
+    database, shares = selection.transactions.context.database, selection.transactions.shares
+    tenant, size, rows, columns = record.tenant, signed.checkpoint.size, 0, bundle.COLUMNS[record.bundle_format, table]
 
     async def survey(session: Session) -> tuple[int, bundle.Proof, list[str]]:
-        # It starts with the last entry before the period, which shows that nothing in it comes earlier.
-        first = max(1, min(await first_at(session, tenant, since, size) - 1, entry.sequence)) if since else 1
+        first = min(await _first_needed(session, selection, size), entry.sequence)
         tree, consistency = await Tree.around(session, tenant, [first - 1, extends or size, size]), None
         if extends and extends < size:
             hashes = as_text(consistency_proof(tree.subtree, extends, size))
@@ -47,13 +37,17 @@ async def bundle_of(
         proof = bundle.Proof(before=as_text(tree.frontier(first - 1).hashes), consistency=consistency)
         return first, proof, [rfc3339(from_micros(await time_at(session, tenant, end))) for end in (first, size)]
 
-    async def counted() -> Pages:
-        nonlocal decisions
-        async for page in pages:
-            decisions += len(page)
+    async def counted() -> Cells:
+        nonlocal rows
+        async for page in cells_of(selection, columns):
+            rows += len(page)
             yield page
 
     first, proof, period = await database.read(survey)
+    large = {bundle.ENTRIES: lines_between(database, tenant, first - 1, size)}
+    if isinstance(selection, Activity):
+        large[bundle.EARLIER] = _earlier_entries(selection, first, size)
+    large[f"{table}.csv"] = as_csv(counted(), columns)
     drain, hashes = Drain(), {}
     with zipfile.ZipFile(drain, "w", zipfile.ZIP_DEFLATED, compresslevel=3) as zip:
 
@@ -64,27 +58,48 @@ async def bundle_of(
 
         add(bundle.CHECKPOINT, signed.note.encode())
         add(bundle.PROOF, proof.model_dump_json(indent=2).encode())
-        entries = lines_between(database, tenant, first - 1, size)
-        for name, chunks in ((bundle.ENTRIES, entries), (bundle.DECISIONS, as_csv(counted(), COLUMNS))):
+        for name, chunks in large.items():
             digest = sha256()
-            with zip.open(name, "w", force_zip64=True) as large:
+            with zip.open(name, "w", force_zip64=True) as file:
                 async for chunk in chunks:
                     await shares.transfer(tenant, len(chunk))  # What it costs goes by its size before it is zipped.
                     digest.update(chunk)
-                    await asyncio.to_thread(large.write, chunk)
+                    await asyncio.to_thread(file.write, chunk)
                     yield drain.taken()
             hashes[name] = digest.hexdigest()
-        manifest = bundle.Manifest(
-            format=1,
-            origin=signed.checkpoint.origin,
-            export_id=record.export_id,
-            filters=record.filters,
-            sample=record.sample,
-            first_sequence=first,
-            position=size,
-            counts=bundle.Counts(entries=size - first + 1, decisions=decisions),
-            files={},
-        )
+        manifest = _manifest(record, table, signed, first, rows)
         add(bundle.SUMMARY, bundle.summary(manifest, *period))
         add(bundle.MANIFEST, manifest.model_copy(update={"files": hashes}).model_dump_json(indent=2).encode())
     yield drain.taken()
+
+
+async def _first_needed(session: Session, selection: Selection, size: int) -> int:
+    """The last entry before a period shows that nothing in it comes earlier. A cancellation needs the one before it."""
+    since, after = selection.filters.get("since"), selection.filters.get("after", 0)
+    before_period = await first_at(session, selection.tenant, since, size) - 1 if since else 0
+    return max(1, before_period, after + (selection.table != "actions"))
+
+
+async def _earlier_entries(selection: Activity, first: int, size: int) -> AsyncIterator[bytes]:
+    read = selection.transactions.context.database.read
+    async for derived in selection.derived():
+        lines = {row["sequence"]: row["state"] for row in derived.earlier if row["sequence"] < first}
+        tree = await read(Tree.around, selection.tenant, [*lines, size])
+        for sequence in sorted(lines):
+            hashes = as_text(await asyncio.to_thread(inclusion_proof, tree.subtree, sequence - 1, size))
+            included = bundle.Included(sequence=sequence, entry=lines[sequence].decode(), hashes=hashes)
+            yield included.model_dump_json().encode() + b"\n"
+
+
+def _manifest(record: ExportCreated, table: bundle.Table, signed: Signed, first: int, rows: int) -> bundle.Manifest:
+    entries = signed.checkpoint.size - first + 1
+    shared: dict[str, Any] = {
+        **record.model_dump(include={"export_id", "filters", "sample"}),
+        "origin": signed.checkpoint.origin,
+        "first_sequence": first,
+        "position": signed.checkpoint.size,
+        "files": {},
+    }
+    if record.bundle_format == 1:
+        return bundle.Manifest(format=1, counts=bundle.Counts(entries=entries, decisions=rows), **shared)
+    return bundle.Manifest2(format=2, table=table, counts=bundle.Counts2(entries=entries, rows=rows), **shared)

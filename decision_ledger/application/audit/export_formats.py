@@ -1,42 +1,29 @@
-"""Turns pages of decisions into the chunks of a file."""
+"""Turns pages of rows into the chunks of a file."""
 
 import asyncio
 import io
 import os
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from importlib import import_module
+from operator import itemgetter
 from typing import Any
 
-from decision_ledger.client.records import Decision
-from decision_ledger.domain.errors import invalid
-from decision_ledger.domain.times import rfc3339
-from decision_ledger.domain.workflows.attributes import as_pairs
-from decision_ledger.evidence.sheets import csv_header, csv_line, json_cell
-from decision_ledger.projections.decision_fields import FIELDS
-from decision_ledger.projections.views import as_json
+import orjson
 
-Pages = AsyncIterable[list[Decision]]
+from decision_ledger.application.audit.tables import Selection
+from decision_ledger.domain.errors import invalid
+from decision_ledger.evidence.sheets import csv_header, csv_lines
 
 Columns = Mapping[str, type]
+Cells = AsyncIterator[list[tuple[Any, ...]]]
 
-_AS_JSON = ("input", "outputs")
 _ROW_GROUP, _ROW_GROUP_BYTES = 5000, 32 * 2**20
 
 
-def columns(with_input: bool) -> Columns:
-    usual = {field.name: field.type for field in FIELDS if field.exported}
-    return usual | dict.fromkeys(_AS_JSON if with_input else (), str)
-
-
-def _flat(decision: Decision, columns: Iterable[str]) -> list[Any]:
-    actor, threshold = decision.actor, decision.threshold
-    row = vars(decision) | (decision.model_extra or {})
-    row |= {"actor": actor and actor.id, "actor_name": actor and actor.name}
-    row |= {"threshold": threshold and threshold.value, "created_at": rfc3339(decision.created_at)}
-    row["attributes"] = as_pairs(decision.attributes)
-    if row.get("input") is not None:
-        row |= {name: json_cell(row[name]) for name in _AS_JSON}
-    return [row[name] for name in columns]
+async def cells_of(selection: Selection, columns: Columns) -> Cells:
+    in_order = itemgetter(*columns)
+    async for page in selection.pages():
+        yield list(map(in_order, map(selection.flat, page)))
 
 
 class Drain(io.RawIOBase):
@@ -62,15 +49,15 @@ class Drain(io.RawIOBase):
         return b"".join(chunks)
 
 
-async def as_csv(pages: Pages, columns: Columns) -> AsyncIterator[bytes]:
+async def as_csv(pages: Cells, columns: Columns) -> AsyncIterator[bytes]:
     yield csv_header(columns)
     async for page in pages:
-        yield b"".join(csv_line(_flat(decision, columns)) for decision in page)
+        yield csv_lines(page)
 
 
-async def as_json_lines(pages: Pages, _: Columns) -> AsyncIterator[bytes]:
-    async for page in pages:
-        yield b"".join(as_json(decision) + b"\n" for decision in page)
+async def as_json_lines(selection: Selection) -> AsyncIterator[bytes]:
+    async for page in selection.pages():
+        yield b"".join([orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE) for row in page])
 
 
 async def require_parquet() -> None:
@@ -81,7 +68,7 @@ async def require_parquet() -> None:
         raise invalid("/format", "parquet needs the server to be installed with its `parquet` extra") from None
 
 
-async def as_parquet(pages: Pages, columns: Columns) -> AsyncIterator[bytes]:
+async def as_parquet(pages: Cells, columns: Columns) -> AsyncIterator[bytes]:
     import pyarrow
     from pyarrow.parquet import ParquetWriter
 
@@ -90,7 +77,7 @@ async def as_parquet(pages: Pages, columns: Columns) -> AsyncIterator[bytes]:
     drain, batches = Drain(), []
     with ParquetWriter(drain, schema, compression="zstd") as writer:
         async for page in pages:
-            if cells := list(zip(*(_flat(decision, columns) for decision in page), strict=True)):
+            if cells := list(zip(*page, strict=True)):
                 batches.append(pyarrow.record_batch(cells, schema=schema))
             if sum(map(len, batches)) >= _ROW_GROUP or sum(each.nbytes for each in batches) >= _ROW_GROUP_BYTES:
                 await asyncio.to_thread(writer.write_table, pyarrow.Table.from_batches(batches))
@@ -98,10 +85,3 @@ async def as_parquet(pages: Pages, columns: Columns) -> AsyncIterator[bytes]:
             yield drain.taken()
         writer.write_table(pyarrow.Table.from_batches(batches, schema))
     yield drain.taken()
-
-
-WRITERS: Mapping[str, Callable[[Pages, Columns], AsyncIterator[bytes]]] = {
-    "csv": as_csv,
-    "jsonl": as_json_lines,
-    "parquet": as_parquet,
-}

@@ -1,162 +1,184 @@
-"""Exports of decisions. Each is on record before its first byte, and shows one position of the log."""
+"""Exports. Each is on record before its first byte, and shows one position of the log."""
 
-import asyncio
-from collections.abc import AsyncIterator
-from dataclasses import dataclass, replace
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
-from decision_ledger.application.audit import export_formats
+from decision_ledger.application.audit import export_formats, workbooks
 from decision_ledger.application.audit.bundles import bundle_of
-from decision_ledger.application.audit.notary import Notary
-from decision_ledger.application.context import Context
+from decision_ledger.application.audit.notary import Notary, Signed
+from decision_ledger.application.audit.tables import Activity, Decisions, Selection
 from decision_ledger.application.directory import Caller
-from decision_ledger.application.shares import Shares
 from decision_ledger.application.transaction import Transactions
-from decision_ledger.client.records import Decision
 from decision_ledger.domain import events as ev
+from decision_ledger.domain import vocabulary
 from decision_ledger.domain.aggregate import Notice
-from decision_ledger.domain.errors import invalid
+from decision_ledger.domain.errors import Refused, invalid
 from decision_ledger.domain.times import rfc3339
-from decision_ledger.evidence import bundle
-from decision_ledger.evidence.sheets import drawn
-from decision_ledger.projections import decisions, history
-from decision_ledger.projections.kept_inputs import with_inputs
-from decision_ledger.projections.paging import Window
-from decision_ledger.projections.private_text import with_latest_notes, with_names, with_own_ids
+from decision_ledger.domain.validation import unknown
+from decision_ledger.domain.workflows.attributes import as_pairs, in_pairs
+from decision_ledger.evidence import activity, bundle
+from decision_ledger.projections import history
 from decision_ledger.projections.run_filters import with_hashes
+from decision_ledger.store.entries import Entry
 from decision_ledger.store.entropy import new_id
-from decision_ledger.store.tables import Row, Session
 
-Format = Literal["csv", "jsonl", "parquet", "bundle"]
+Format = Literal["csv", "jsonl", "parquet", "xlsx", "bundle"]
 
 _PRIVATE_FILTERS = ("subject", "reference")
-_PAGE, _PAGE_IN_COMPANY = 250, 50
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """Says what is to be exported. `filters` has only those that were given."""
+
+    format: Format
+    table: bundle.Table
+    filters: dict[str, Any]
+    sample: dict[str, Any] | None = None
+    extends: int | None = None
+    """A bundle will be able to prove the checkpoint of this size a prefix."""
+    with_input: bool = False
+    bundle_format: int | None = None
+
+    @property
+    def least_format(self) -> int:
+        """Format 1 is given wherever it will do, so that verifiers which were handed out earlier keep working."""
+        return 1 if self.table == "decisions" and self.filters.keys() <= set(bundle.FILTERS) else 2
+
+    def check(self) -> None:
+        is_bundle, known = self.format == "bundle", bundle.FILTERS_2[self.table]
+        for name in self.filters:
+            if name in _PRIVATE_FILTERS and self.table == "decisions":
+                why = is_bundle and f"a bundle cannot prove this filter, because entries hold no {name}s"
+            elif name not in known:
+                why = f"is not a filter of {self.table}, which has: {', '.join(sorted(known))}"
+            else:
+                is_beyond = self.bundle_format == 1 and name not in bundle.FILTERS
+                why = is_beyond and "a bundle of format 1 cannot prove this filter. Leave bundle_format out"
+            if why:
+                raise invalid(f"/filters/{name}", why)
+        actions = get_args(activity.Action if self.table == "actions" else vocabulary.Action)
+        if self.filters.get("action") not in (None, *actions):
+            raise invalid("/filters/action", unknown(f"action for {self.table}", self.filters["action"], actions))
+        for name, is_given, is_allowed, detail in (
+            (
+                "include",
+                self.with_input,
+                not is_bundle,
+                "a bundle cannot have inputs, because no entry could prove them",
+            ),
+            ("include", self.with_input, self.table == "decisions", "is only for decisions"),
+            ("sample", self.sample, self.table == "decisions", "is only for decisions"),
+            ("extends", self.extends, is_bundle, "is only for a bundle"),
+            ("bundle_format", self.bundle_format, is_bundle, "is only for a bundle"),
+            ("bundle_format", self.bundle_format == 1, self.table == "decisions", f"must be 2 for {self.table}"),
+        ):
+            if is_given and not is_allowed:
+                raise invalid(f"/{name}", detail)
 
 
 @dataclass(frozen=True, slots=True)
 class Export:
     id: str
     position: int
+    rows: int
     chunks: AsyncIterator[bytes]
-    """No transaction is held between one chunk and the next."""
 
 
 class Exports:
-    def __init__(self, transactions: Transactions, notary: Notary) -> None:
-        self._transactions, self._context, self._notary = transactions, transactions.context, notary
+    def __init__(
+        self, transactions: Transactions, notary: Notary, witnessed: Callable[[str], Awaitable[Signed]]
+    ) -> None:
+        self._transactions, self._context = transactions, transactions.context
+        self._notary, self._witnessed = notary, witnessed
 
-    async def start(
-        self,
-        caller: Caller,
-        format: Format,
-        given: dict[str, Any],
-        sample: dict[str, Any] | None,
-        extends: int | None,
-        *,
-        with_input: bool = False,
-    ) -> Export:
-        """`extends` is the size of an older checkpoint, which a bundle will be able to prove a prefix."""
-        tenant, context = caller.tenant, self._context
-        filters = {name: given[name] for name in (*bundle.FILTERS, *given) if given.get(name) is not None}
-        if with_input and format == "bundle":
-            raise invalid("/include", "a bundle cannot have inputs, because no entry could prove them")
-        if with_input:
-            caller.key.check_reads_input()
-        await self._check(tenant, format, filters, extends)
-        private = {name: filters.pop(name, None) for name in _PRIVATE_FILTERS}
-        async with self._transactions.of(caller) as tx:
-            if "as_of" in filters:
-                filters["as_of"] = await tx.read(history.position, tenant, filters["as_of"])
-            Notice.begin(
-                tx.command,
-                id := new_id("exp"),
-                tenant,
-                ev.ExportCreated,
-                export_id=id,
-                format=format,
-                filters={name: rfc3339(each) if isinstance(each, datetime) else each for name, each in filters.items()},
-                sample=sample,
-                by_subject=bool(private["subject"]),
-                by_reference=bool(private["reference"]),
-                include=("input",) if with_input else None,
-            )
-        assert tx.receipt
-        [entry] = tx.receipt.entries
-
-        signed = await self._notary.checkpoint(tenant) if format == "bundle" else None
+    async def start(self, caller: Caller, order: Order) -> Export:
+        tenant = caller.tenant
+        await self._check(caller, order)
+        filters = {name: order.filters[name] for name in (*bundle.FILTERS, *order.filters) if name in order.filters}
+        if "as_of" in filters:
+            filters["as_of"] = await self._context.database.read(history.position, tenant, filters["as_of"])
+        if "attributes" in filters:
+            filters["attributes"] = as_pairs(in_pairs(filters["attributes"]))
+        if order.format == "xlsx":
+            await self._check_fits(tenant, order, filters)
+        entry = await self._record(caller, order, filters)
+        record = entry.event
+        assert isinstance(record, ev.ExportCreated)
+        signed = None
+        if order.format == "bundle":
+            signed = await (self._notary.checkpoint if record.bundle_format == 1 else self._witnessed)(tenant)
+            if order.sample and record.bundle_format == 2:
+                filters.setdefault("draft", False)
         position = filters.get("as_of", signed.checkpoint.size if signed else entry.sequence)
-        window = Window(_PAGE, since=filters.get("since"), until=filters.get("until"))
-        filters, shares = with_hashes(context.private, tenant, filters | private), self._transactions.shares
-        pages = Selection(context, shares, tenant, window, position, filters, is_private=signed is None).pages(sample)
-        if signed:
-            return Export(
-                id, position, bundle_of(context.database, shares, entry, signed, window.since, extends, pages)
-            )
-        if with_input:
-            pages = self._with_inputs(tenant, pages)
-        return Export(id, position, export_formats.WRITERS[format](pages, export_formats.columns(with_input)))
+        selection = self._selection(tenant, order, filters, position)
+        rows = await selection.count()
+        chunks = bundle_of(selection, entry, signed, order.extends) if signed else _file(selection, record, rows)
+        return Export(record.export_id, position, rows, chunks)
 
-    async def _with_inputs(self, tenant: str, pages: export_formats.Pages) -> AsyncIterator[list[Decision]]:
-        context = self._context
-        async for page in pages:
-            while page:
-                async with self._transactions.shares.turn(tenant, "reading"):
-                    wanted = context.private, page, context.now(), context.limits.page_bytes
-                    filled = await context.database.read(with_inputs, *wanted)
-                yield filled
-                page = page[len(filled) :]
-
-    async def _check(self, tenant: str, format: Format, filters: dict[str, Any], extends: int | None) -> None:
-        for name in filters.keys() - bundle.FILTERS if format == "bundle" else ():
-            why = f"entries hold no {name}s" if name in _PRIVATE_FILTERS else "its format does not have it"
-            raise invalid(f"/filters/{name}", f"a bundle cannot prove this filter, because {why}")
-        if extends is not None and format != "bundle":
-            raise invalid("/extends", "is only for a bundle")
-        if format == "parquet":
+    async def _check(self, caller: Caller, order: Order) -> None:
+        order.check()
+        if order.with_input:
+            async with self._transactions.of(caller) as tx:
+                try:
+                    caller.key.check_reads_input()
+                except Refused as refusal:
+                    Notice.begin(tx.command, new_id("exp"), tx.tenant, ev.ReadRefused, code=refusal.code)
+                    raise
+        if order.format == "parquet":
             await export_formats.require_parquet()
-        if extends is not None and extends > (await self._notary.checkpoint(tenant)).checkpoint.size:
+        if order.extends and order.extends > (await self._notary.checkpoint(caller.tenant)).checkpoint.size:
             detail = "is past the end of the log: that checkpoint is not of this log, or entries are lost"
             raise invalid("/extends", detail)
 
+    async def _check_fits(self, tenant: str, order: Order, filters: dict[str, Any]) -> None:
+        position = await self._context.database.read(history.position, tenant, filters.get("as_of"))
+        if (rows := await self._selection(tenant, order, filters, position).count()) > workbooks.MOST_ROWS:
+            detail = f"a sheet holds {workbooks.MOST_ROWS:,} rows, and {rows:,} match. Narrow the filters, or use csv"
+            raise invalid("/format", detail)
 
-@dataclass(frozen=True, slots=True)
-class Selection:
-    context: Context
-    shares: Shares
-    tenant: str
-    window: Window
-    position: int
-    filters: dict[str, Any]
-    is_private: bool
-    """A private selection has names, notes and own ids. A bundle has none, since no entry could prove them."""
+    async def _record(self, caller: Caller, order: Order, filters: dict[str, Any]) -> Entry:
+        public = {name: each for name, each in filters.items() if name not in _PRIVATE_FILTERS}
+        async with self._transactions.of(caller) as tx:
+            Notice.begin(
+                tx.command,
+                id := new_id("exp"),
+                tx.tenant,
+                ev.ExportCreated,
+                export_id=id,
+                format=order.format,
+                filters={name: rfc3339(each) if isinstance(each, datetime) else each for name, each in public.items()},
+                sample=order.sample,
+                by_subject="subject" in filters,
+                by_reference="reference" in filters,
+                include=("input",) if order.with_input else None,
+                table=order.table,
+                bundle_format=(order.bundle_format or order.least_format) if order.format == "bundle" else 1,
+            )
+        assert tx.receipt
+        return tx.receipt.entries[0]
 
-    async def pages(self, sample: dict[str, Any] | None) -> AsyncIterator[list[Decision]]:
-        """Yields the selected decisions, oldest first."""
-        chosen: list[str] = []
-        if sample:
-            async for rows in self._rows():
-                chosen += (row["id"] for row in rows)
-                if len(chosen) > 2 * sample["size"]:  # the lowest of all are among the lowest of each part
-                    chosen = list(await asyncio.to_thread(drawn, chosen, sample["size"], sample["seed"]))
-        wanted = set(await asyncio.to_thread(drawn, chosen, sample["size"], sample["seed"])) if sample else None
-        async for rows in self._rows():
-            rows = [row for row in rows if wanted is None or row["id"] in wanted]
-            views = [decisions.view(row) for row in rows]
-            yield await self.context.database.read(self._with_private_text, rows, views) if self.is_private else views
+    def _selection(self, tenant: str, order: Order, filters: dict[str, Any], position: int) -> Selection:
+        kind, hashed = (
+            Decisions if order.table == "decisions" else Activity,
+            with_hashes(self._context.private, tenant, filters),
+        )
+        is_private = order.format != "bundle"
+        return kind(
+            self._transactions, tenant, order.table, hashed, position, is_private, order.sample, order.with_input
+        )
 
-    async def _rows(self) -> AsyncIterator[list[Row]]:
-        window, read = self.window, self.context.database.read
-        while True:
-            page = replace(window, limit=_PAGE_IN_COMPANY) if self.shares.has_company(self.tenant) else window
-            async with self.shares.turn(self.tenant, "reading"):
-                listed = await read(history.rows, self.tenant, page, self.filters, self.position, newest_first=False)
-            yield listed.rows
-            if listed.next is None:
-                return
-            window = replace(window, cursor=int(listed.next))
 
-    async def _with_private_text(self, session: Session, rows: list[Row], views: list[Decision]) -> list[Decision]:
-        private = self.context.private
-        views = await with_own_ids(session, private, views, for_person=True)
-        return await with_names(session, private, await with_latest_notes(session, private, rows, views))
+def _file(selection: Selection, record: ev.ExportCreated, rows: int) -> AsyncIterator[bytes]:
+    if record.format == "jsonl":
+        return export_formats.as_json_lines(selection)
+    cells = export_formats.cells_of(selection, columns := selection.columns)
+    if record.format != "xlsx":
+        return (export_formats.as_csv if record.format == "csv" else export_formats.as_parquet)(cells, columns)
+    given = record.filters | {name: selection.filters[name] for name in _PRIVATE_FILTERS if name in selection.filters}
+    about = {"export": record.export_id, "made at": rfc3339(record.timestamp), "table": record.table, "rows": rows}
+    about |= {"position": selection.position, "sample": bundle.described(record.sample)}
+    about |= {f"filter: {name}": ", ".join(each) if isinstance(each, list) else each for name, each in given.items()}
+    return workbooks.as_workbook(cells, columns, record.table, about)

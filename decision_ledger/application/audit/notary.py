@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from decision_ledger.application.audit.rotations import record_rotation
 from decision_ledger.application.transaction import Transactions
 from decision_ledger.config import BadConfig, Config
 from decision_ledger.domain.aggregate import Notice
@@ -90,6 +91,9 @@ class Notary:
             if key in known:
                 raise BadConfig("This ledger has already used that signing key. Set LEDGER_SIGNING_KEY to a new one.")
             await signing_keys.add(session, self._context.keyring, len(known), key)
+            await record_rotation(
+                session, self._context.recorder, self._context.now(), signing=await self.trust(session)
+            )
 
         await self._database.write(WHOLE_LEDGER, rotate)
 

@@ -44,9 +44,8 @@ async def learn_from_verdict(tx: UnitOfWork, decision: Decision, verdict: str) -
     if earlier := (await tx.read(examples.outcomes_of, [id])).get(id):
         if earlier != verdict:
             examples.correct(tx.changes, Step(tx.tenant, made.workflow, made.node), id, verdict, tx.command.time)
-    elif await tx.rely_on(has_vault, vault.id):  # An erasure adds nothing to a final decision's stream.
-        case = tx.case or await tx.case_of("decision", decision.id)
-        await tx.read(tx.texts.recover_input, decision, tx.command.time)
+    # An erasure adds nothing to a final decision's stream.
+    elif await tx.rely_on(has_vault, vault.id) and (case := await tx.load_input(decision)):
         _add(tx, case, decision, verdict)
 
 

@@ -7,9 +7,10 @@ from typing import Any
 from decision_ledger.application.directory import Caller
 from decision_ledger.application.transaction import Transactions
 from decision_ledger.client import records
-from decision_ledger.domain import text_names
+from decision_ledger.domain import ids, text_names
 from decision_ledger.domain.errors import Refused
 from decision_ledger.domain.events import DecisionMade
+from decision_ledger.domain.runs.decision import Decision
 
 
 class Disclosures:
@@ -19,10 +20,9 @@ class Disclosures:
     async def input(self, caller: Caller, id: str) -> records.DecisionInput:
         async with self._transactions.of(caller) as tx:
             decision = await tx.decision(id)
-            case = await tx.case_of("decision", id) if decision.made.run_id else None
-            await tx.read((texts := tx.texts).recover_input, decision, self._context.now())
+            case, texts = await tx.load_input(decision), tx.texts
             if case is None or texts.vault is None or texts.input is None:
-                kept = "The input is kept only while its run is live, its spot check is open, or keepInputDays lasts."
+                kept = "The input is kept only for a live run, an open spot check or appeal, or keepInputDays."
                 raise Refused("gone", f"{kept} Its hash remains: use check-input.")
             decision.disclose(tx.command, "input")
         state = texts.state(case.run, case.graph.decision(decision.made.node or ""))
@@ -30,6 +30,12 @@ class Disclosures:
         return records.DecisionInput(
             input=texts.input, steps=texts.steps(case.run), state=state if is_as_seen else None
         )
+
+    async def note_refused_input(self, caller: Caller, id: str, code: str) -> None:
+        """Puts on record that a key which may not read inputs asked for this one, if there is such a decision."""
+        async with self._transactions.of(caller) as tx:
+            if ids.looks_like("decision", id) and (decision := await tx.find(Decision, id)):
+                decision.withhold_input(tx.command, code)
 
     async def rationale(self, caller: Caller, id: str) -> records.Rationale:
         async with self._transactions.of(caller) as tx:

@@ -48,7 +48,7 @@ class Reviews:
         outcome: str,
         note: str | None,
         *,
-        unless_repeated: bool = False,
+        in_batch: bool = False,
         only_first: bool = False,
     ) -> bool:
         """Says whether it was recorded. With `only_first` it is refused if somebody has reviewed the decision."""
@@ -56,7 +56,13 @@ class Reviews:
             decision = await tx.decision(id)
             outcomes, note_hash = await outcomes_of(tx, decision), tx.keep_note(note)
             decision.review(
-                tx.command, outcome, outcomes, note_hash, unless_repeated=unless_repeated, only_first=only_first
+                tx.command,
+                outcome,
+                outcomes,
+                note_hash,
+                unless_repeated=in_batch,
+                only_first=only_first,
+                in_batch=in_batch,
             )
             if tx.command.events:
                 await learn_from_verdict(tx, decision, outcome)
@@ -80,7 +86,7 @@ class Reviews:
             for id, reviews in waiting:
                 for index, each in reviews:  # in turn, so that the last one stands
                     try:
-                        results[index] = await self.review(caller, id, each.outcome, each.note, unless_repeated=True)
+                        results[index] = await self.review(caller, id, each.outcome, each.note, in_batch=True)
                     except Refused as refusal:
                         results[index] = refusal
 

@@ -10,6 +10,7 @@ from decision_ledger.application.privacy.targets import Target, runs_and_decisio
 from decision_ledger.application.runs.cancelling import Canceller
 from decision_ledger.application.transaction import Transactions, UnitOfWork, retry_on_conflict
 from decision_ledger.client import records
+from decision_ledger.client.auditing import ErasurePreview
 from decision_ledger.domain import events as ev
 from decision_ledger.domain.access.key import Key
 from decision_ledger.domain.aggregate import Notice
@@ -37,6 +38,16 @@ class Erasure:
         await self._scrubs.submit(None, caller.tenant)
         return erased
 
+    async def preview(self, caller: Caller, target: Target) -> ErasurePreview:
+        """Says what `erase` would do, and changes nothing."""
+        tx = self._transactions.of(caller)
+        return await tx.read(_preview, await self._handle(tx, target))
+
+    async def _handle(self, tx: UnitOfWork, target: Target) -> str:
+        if target.key_id and not (await tx.get(Key, "key", target.key_id)).revoked:
+            raise invalid("/key_id", "revoke the key first, so that nobody acts without a name")
+        return await target.handle(tx, self._context.private)
+
     async def _scrub(self, tenant: str, erasures: list[None]) -> list[None]:
         """A scrub holds up every writer. It queues behind the erasures that wait, so that they share the next one."""
         async with self._shares.turn(tenant, "erasing"):
@@ -47,9 +58,7 @@ class Erasure:
     async def _erase(self, caller: Caller, target: Target, cancelled: list[str]) -> records.Erased:
         """The runs that it cancels stay cancelled, so `cancelled` gathers them over all its tries."""
         async with self._transactions.of(caller) as tx:
-            id, handle = new_id("erasure"), await target.handle(tx, self._context.private)
-            if target.key_id and not (await tx.get(Key, "key", target.key_id)).revoked:
-                raise invalid("/key_id", "revoke the key first, so that nobody acts without a name")
+            id, handle = new_id("erasure"), await self._handle(tx, target)
             # More runs can arrive all the while. The last few are cancelled under the lock, where none can.
             for _ in range(_MOST_PASSES):
                 is_held, live = await tx.read(_held_and_live, handle)
@@ -73,9 +82,23 @@ class Erasure:
         return cancelled
 
 
+async def _preview(session: Session, handle: str) -> ErasurePreview:
+    covered = await private.covered_by(session, handle)
+    runs, decisions = await runs_and_decisions(session, covered.vaults)
+    return ErasurePreview(
+        dry_run=True,
+        runs=runs,
+        decisions=decisions,
+        texts=len(covered.texts),
+        cancelled=len(await run_trace.live_with_stems(session, covered.vaults)),
+        examples=len(await examples.outcomes_of(session, covered.texts)),
+        holds=covered.holds,
+    )
+
+
 async def _held_and_live(session: Session, handle: str) -> tuple[bool, list[str]]:
     covered = await private.covered_by(session, handle)
-    return covered.is_held, await run_trace.live_with_stems(session, covered.vaults)
+    return bool(covered.holds), await run_trace.live_with_stems(session, covered.vaults)
 
 
 def _refuse(tx: UnitOfWork, id: str, target: Target, cancelled: int) -> NoReturn:
@@ -90,7 +113,7 @@ async def _erase_covered(
 ) -> bool:
     """Runs under the write lock. It gives up only if a legal hold has been placed meanwhile."""
     covered = await private.covered_by(session, handle)
-    if covered.is_held:
+    if covered.holds:
         return False
     for run_id in await run_trace.live_with_stems(session, covered.vaults):
         if (case := await tx.case_without_texts(session, run_id)) and not case.run.ended:

@@ -29,13 +29,17 @@ class Target(Shape):
 
     @model_validator(mode="after")
     def _exactly_one(self) -> Self:
-        if sum(value is not None for _, value in self) != 1:
+        if len(self._given) != 1:
             raise ValueError("give exactly one of subject, run_id, decision_id and key_id")
         return self
 
     @property
     def kind(self) -> TargetKind:
-        return cast(TargetKind, next(name for name, value in self if value is not None).removesuffix("_id"))
+        return cast(TargetKind, self._given[0].removesuffix("_id"))
+
+    @property
+    def _given(self) -> list[str]:
+        return [name for name in Target.model_fields if getattr(self, name) is not None]
 
     @property
     def id(self) -> str | None:

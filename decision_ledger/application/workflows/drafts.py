@@ -13,10 +13,10 @@ from decision_ledger.client.changes import Proposed
 from decision_ledger.documents import check_value
 from decision_ledger.domain import ids
 from decision_ledger.domain.errors import Issue, Refused
-from decision_ledger.domain.workflows.differences import Difference
 from decision_ledger.domain.workflows.document import Document
 from decision_ledger.domain.workflows.publishing import Adapters
 from decision_ledger.domain.workflows.workflow import Edition, Workflow
+from decision_ledger.evidence.differences import Difference, differences
 
 
 class Workflows:
@@ -66,8 +66,9 @@ class Workflows:
 
     async def differences(self, caller: Caller, name: str, before: Edition | None, after: Edition) -> list[Difference]:
         workflow, settings = await caller.configuration.workflow(name), await caller.configuration.settings()
-        compare = partial(workflow.differences, settings, before, after)
-        return await self._transactions.shares.compute(caller.tenant, compare)
+        return await self._transactions.shares.compute(
+            caller.tenant, lambda: differences(*workflow.documents(settings, before, after))
+        )
 
 
 def with_warnings(reply: records.Published | Proposed, more: Sequence[Issue]) -> records.Published | Proposed:

@@ -127,6 +127,8 @@ class Case:
     def wake(self, command: Command) -> None:
         """Does what has fallen due, if anything has. The caller has checked that no heartbeat extended the lease."""
         run, step = self.run, self.step
+        if run.state == "escalated" and run.wake_at is None:
+            self._escalation.note_overdue(command)
         if run.wake_at is None or command.time < run.wake_at:
             return
         if isinstance(step, TaskStep):

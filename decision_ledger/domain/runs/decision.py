@@ -1,13 +1,13 @@
 """A decision: what the model said, which outcome stood, and what people said of it afterwards."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import timedelta
 from typing import NamedTuple, Self, TypedDict
 
 from decision_ledger.domain import events as ev
 from decision_ledger.domain import ids
 from decision_ledger.domain.aggregate import Aggregate, Command, Notice
-from decision_ledger.domain.errors import Refused, invalid
+from decision_ledger.domain.errors import Refused, invalid, not_found
 from decision_ledger.domain.runs.gate import GateResult, doubt
 from decision_ledger.domain.runs.run import Ruling, Run
 from decision_ledger.domain.values import Attempt, Threshold
@@ -66,6 +66,9 @@ class Decision(Aggregate):
         self.made: ev.DecisionMade
         self.finalized: ev.DecisionFinalized | None = None
         self.reviews: list[ev.DecisionReviewed] = []
+        self.appeals: dict[str, ev.AppealOpened] = {}  # by id
+        self.resolutions: dict[str, ev.AppealResolved] = {}  # by the appeal's id
+        self.outcome_in_force: str | None = None
 
     @classmethod
     def make(cls, command: Command, run: Run, step: DecisionStep, deliberation: Deliberation) -> Self:
@@ -175,23 +178,91 @@ class Decision(Aggregate):
         *,
         unless_repeated: bool = False,
         only_first: bool = False,
+        in_batch: bool = False,
     ) -> None:
         """States the right outcome for the record. It changes no run."""
-        self.check_outcome(outcome, outcomes)
-        if only_first and self.reviews:
-            first = self.reviews[0].actor
+        outcome = self._as_recorded(outcome, outcomes)
+        if only_first and self._verdicts:
+            first = self._verdicts[0].actor
             raise Refused("bad_state", f"This was reviewed already, by {first}.", answered_by=first)
-        if self.finalized is None:
-            raise Refused("bad_state", "This decision is not final yet. Override it, or answer its escalation.")
-        if self.made.run_id is None and self.made.question_type == "choice":
-            outcome = str(outcomes.index(outcome))  # its name is private text
+        self._check_final()
         # Any earlier one counts, so that loading a file again does not undo a correction made since.
         if unless_repeated and any((each.outcome, each.note_hash) == (outcome, note_hash) for each in self.reviews):
             return
-        checks_brake = self.is_under_brake and not self.reviews and self.finalized.revision == 1
         self.record(
-            command, ev.DecisionReviewed, **self.about, outcome=outcome, note_hash=note_hash, checks_brake=checks_brake
+            command,
+            ev.DecisionReviewed,
+            **self.about,
+            outcome=outcome,
+            note_hash=note_hash,
+            checks_brake=self._awaits_brake_check,
+            in_batch=in_batch,
         )
+
+    def appeal(self, command: Command, note_hash: str | None = None) -> str:
+        """Contests it, and returns the appeal's id."""
+        self._check_final()
+        for id in self.appeals.keys() - self.resolutions.keys():
+            raise Refused("bad_state", f"This decision has an open appeal already: {id}.", appeal_id=id)
+        id = ids.appeal_of(self.id, len(self.appeals) + 1)
+        self.record(command, ev.AppealOpened, **self.about, appeal_id=id, note_hash=note_hash)
+        return id
+
+    def resolve_appeal(
+        self,
+        command: Command,
+        id: str,
+        outcome: str | None,
+        outcomes: Sequence[str],
+        deciders: Collection[str],
+        note_hash: str | None = None,
+    ) -> None:
+        """`deciders` have approved, rejected or overridden it. None lets a decision with no outcome stand."""
+        if id not in self.appeals:
+            raise not_found("appeal")
+        previous = self.outcome_in_force
+        if outcome is not None or previous is not None:
+            outcome = self._as_recorded(outcome or "", outcomes)
+        if first := self.resolutions.get(id):
+            raise Refused("bad_state", f"This appeal was resolved already, by {first.actor}.", answered_by=first.actor)
+        if command.actor and (command.actor == self.appeals[id].actor or command.actor.id in deciders):
+            remark = ids.beside("remark", self.id, command.nonce)
+            Notice.begin(command, remark, self.tenant, ev.AppealRefused, **self.about, appeal_id=id, code="same_person")
+            raise Refused(
+                "same_person", "Somebody who neither filed this appeal nor took the decision must resolve it."
+            )
+        self.record(
+            command,
+            ev.AppealResolved,
+            **self.about,
+            appeal_id=id,
+            outcome=outcome,
+            previous_outcome=previous,
+            note_hash=note_hash,
+            checks_brake=outcome is not None and self._awaits_brake_check,
+        )
+        if outcome is not None and outcome != previous:
+            self.record(
+                command, ev.DecisionCorrected, **self.about, appeal_id=id, outcome=outcome, previous_outcome=previous
+            )
+
+    def _check_final(self) -> None:
+        if self.finalized is None:
+            raise Refused("bad_state", "This decision is not final yet. Override it, or answer its escalation.")
+
+    def _as_recorded(self, outcome: str, outcomes: Sequence[str]) -> str:
+        """Outside a run, an option's name is private text, so its position stands for it."""
+        self.check_outcome(outcome, outcomes)
+        is_private = self.made.run_id is None and self.made.question_type == "choice"
+        return str(outcomes.index(outcome)) if is_private else outcome
+
+    @property
+    def _verdicts(self) -> list[ev.Event]:
+        return [*self.reviews, *(each for each in self.resolutions.values() if each.outcome)]
+
+    @property
+    def _awaits_brake_check(self) -> bool:
+        return bool(self.is_under_brake and not self._verdicts and self.finalized and self.finalized.revision == 1)
 
     @property
     def is_under_brake(self) -> bool:
@@ -215,11 +286,21 @@ class Decision(Aggregate):
         id = ids.beside("remark", self.id, command.nonce)
         Notice.begin(command, id, self.tenant, ev.DecisionDisclosed, **self.about, text=text)
 
+    def withhold_input(self, command: Command, code: str) -> None:
+        id = ids.beside("remark", self.id, command.nonce)
+        Notice.begin(command, id, self.tenant, ev.ReadRefused, **self.about, code=code)
+
     def apply(self, event: ev.Event) -> None:
         match event:
             case ev.DecisionMade():
                 self.made = event
             case ev.DecisionFinalized():
-                self.finalized = event
+                self.finalized, self.outcome_in_force = event, event.outcome
             case ev.DecisionReviewed():
                 self.reviews.append(event)
+            case ev.AppealOpened():
+                self.appeals[event.appeal_id] = event
+            case ev.AppealResolved():
+                self.resolutions[event.appeal_id] = event
+            case ev.DecisionCorrected():
+                self.outcome_in_force = event.outcome

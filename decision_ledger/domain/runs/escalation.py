@@ -24,6 +24,7 @@ class Escalation(Aggregate):
         super().__init__(tenant)
         self.opened: ev.EscalationOpened
         self.closed: ev.EscalationClosed | None = None
+        self.is_overdue = False
 
     @classmethod
     def open(cls, command: Command, run: Run, decision: Decision, suggested: str, due_at: datetime | None) -> Self:
@@ -54,6 +55,11 @@ class Escalation(Aggregate):
     def expire(self, command: Command, on_timeout: OnTimeout) -> None:
         self.record(command, ev.EscalationExpired, **self._about, on_timeout=on_timeout)
 
+    def note_overdue(self, command: Command) -> None:
+        """Says once that it has fallen due."""
+        if (due_at := self.opened.due_at) and due_at <= command.time and not (self.is_overdue or self.closed):
+            self.record(command, ev.EscalationOverdue, **self._about, due_at=due_at)
+
     def _check_open(self, command: Command, answer: Literal["approve", "reject"]) -> None:
         """Refuses a late answer. The refused attempt is an event too."""
         if first := self.closed:
@@ -77,5 +83,7 @@ class Escalation(Aggregate):
         match event:
             case ev.EscalationOpened():
                 self.opened = event
+            case ev.EscalationOverdue():
+                self.is_overdue = True
             case ev.EscalationClosed():
                 self.closed = event

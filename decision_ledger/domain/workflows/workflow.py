@@ -10,7 +10,6 @@ from decision_ledger.domain.errors import Refused, not_found
 from decision_ledger.domain.values import Approval, NextVersion, Release
 from decision_ledger.domain.workflows.brake import Evidence
 from decision_ledger.domain.workflows.defaults import filled
-from decision_ledger.domain.workflows.differences import Difference, differences
 from decision_ledger.domain.workflows.document import Document
 from decision_ledger.domain.workflows.graph import Graph
 from decision_ledger.domain.workflows.learning import LEAST_TO_CALIBRATE, Candidate, Models, pins_of
@@ -73,7 +72,7 @@ class Workflow(Aggregate):
         number = len(self.versions) if version is None else version
         return Graph.of(self.name, number, self._numbered(number).document)
 
-    def differences(self, settings: Settings, before: Edition | None, after: Edition) -> list[Difference]:
+    def documents(self, settings: Settings, before: Edition | None, after: Edition) -> tuple[dict[str, Any], ...]:
         """`before` is the latest version by default. The draft first gets the defaults that publishing would add."""
 
         def document(edition: Edition) -> dict[str, Any]:
@@ -82,7 +81,16 @@ class Workflow(Aggregate):
             return self._numbered(edition).document
 
         before = before or len(self.versions)
-        return differences(document(before) if before else {}, document(after))
+        return document(before) if before else {}, document(after)
+
+    def outcomes_by_step(self) -> dict[str, set[str]]:
+        """Gathers the names in the draft and in every version."""
+        found: dict[str, set[str]] = {}
+        for document in (self.draft, *(each.document for each in self.versions)):
+            for node in document.get("nodes") or ():
+                outcomes = (node.get("config") or {}).get("outcomes") or ()
+                found.setdefault(node["id"], set()).update(each["value"] for each in outcomes if "value" in each)
+        return found
 
     def _numbered(self, number: int) -> ev.WorkflowPublished:
         if not 1 <= number <= len(self.versions):

@@ -62,7 +62,7 @@ async def _entries(visit: Visit, query: LogQuery) -> Response:
     visit.require(stream_entries)
     newest = await _newest_first(visit, query.model_copy(update={"limit": 1, "cursor": None}))
     last = newest["items"][0]["sequence"] if newest["items"] else 0
-    matching = partial(audit_log.page, kind=query.kind, run=query.run, actor=await visit.actor_ids(query.actor))
+    matching = partial(audit_log.page, kind=query.kind, run=query.run, actor=(await visit.filters(query))["actor"])
 
     async def lines() -> AsyncIterator[bytes]:
         after = 0

@@ -1,9 +1,10 @@
-"""How two workflow documents differ. Steps and rules are matched by id, and outcomes by value."""
+"""How two workflow documents differ. Steps and rules are matched by id, and outcomes by value.
+
+Bundles of changes hold these differences, so what is found between two published documents can never change.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
-
-from decision_ledger.domain.validation import pointer_to
 
 _Path = tuple[str, ...]
 _MATCHED_BY: Mapping[_Path, str] = {("config", "outcomes"): "value", ("config", "rules"): "id"}
@@ -29,6 +30,10 @@ def differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[Dif
     return found
 
 
+def _pointer(path: _Path) -> str:
+    return "".join("/" + part.replace("~", "~0").replace("/", "~1") for part in path)
+
+
 def _rest(document: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in document.items() if key not in ("nodes", "edges")}
 
@@ -49,12 +54,12 @@ def _between(node: str | None, path: _Path, old: Any, new: Any) -> Iterator[Diff
         # The order counts too: the first rule that applies wins, and the last outcome is the safest.
         is_reordered = [name for name in old if name in new] != [name for name in new if name in old]
         if is_reordered or (key == "value" and list(old)[-1:] != list(new)[-1:]):
-            yield Difference(node, pointer_to(*path), list(old), list(new))
+            yield Difference(node, _pointer(path), list(old), list(new))
     if isinstance(old, dict) and isinstance(new, dict):
         for name in new | old:
             yield from _between(node, (*path, name), old.get(name), new.get(name))
     else:
-        yield Difference(node, pointer_to(*path), old, new)
+        yield Difference(node, _pointer(path), old, new)
 
 
 def _can_match(items: list[dict[str, Any]] | None, key: str) -> bool:

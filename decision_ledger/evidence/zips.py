@@ -7,7 +7,9 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
+from typing import get_args
 
+from decision_ledger.evidence import bundle
 from decision_ledger.evidence.errors import NotVerified
 
 _CHUNK = 2**18
@@ -46,13 +48,17 @@ def _refusing_damage(what: str) -> Iterator[None]:
         raise NotVerified(f"{what} is damaged or cut short, or is not a zip.") from None
 
 
-class Archive:
-    """Holds exactly the named files, and notes the SHA-256 of each that is read to its end."""
+class BundleZip:
+    """Holds exactly a bundle's files, and notes the SHA-256 of each that is read to its end."""
 
-    def __init__(self, zip: zipfile.ZipFile, names: Collection[str], size: int) -> None:
+    def __init__(self, zip: zipfile.ZipFile, size: int) -> None:
         self._zip = zip
         self.hashes: dict[str, str] = {}
         found = zip.namelist()
+        self.table: bundle.Table = next(
+            (table for table in get_args(bundle.Table) if f"{table}.csv" in found), "decisions"
+        )
+        names = bundle.files_of(self.table)
         if missing := [name for name in names if name not in found]:
             raise NotVerified(f"The bundle has no {missing[0]}.")
         if len(found) != len(names):
@@ -105,12 +111,12 @@ def _check_nothing_is_hidden(file: io.FileIO, zip: zipfile.ZipFile) -> None:
 
 
 @contextmanager
-def open_archive(path: Path, names: Collection[str]) -> Iterator[Archive]:
+def open_zip(path: Path) -> Iterator[BundleZip]:
     with _BoundedFile(path) as file:
         with _refusing_damage("The bundle"):
             zip = zipfile.ZipFile(file)
         with zip:
-            archive = Archive(zip, names, path.stat().st_size)
+            opened = BundleZip(zip, path.stat().st_size)
             with _refusing_damage("The bundle"):
                 _check_nothing_is_hidden(file, zip)
-            yield archive
+            yield opened

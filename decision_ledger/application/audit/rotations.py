@@ -1,0 +1,30 @@
+"""Puts the replacing of a key on every tenant's record, in the transaction that replaces it."""
+
+from datetime import datetime
+
+from decision_ledger.domain import events as ev
+from decision_ledger.domain.aggregate import Command, Notice
+from decision_ledger.domain.values import OPERATOR
+from decision_ledger.store.commits import Commit
+from decision_ledger.store.entropy import new_id
+from decision_ledger.store.log import heads
+from decision_ledger.store.recorder import Recorder
+from decision_ledger.store.tables import Session
+from decision_ledger.store.tree import Trust
+
+
+async def record_rotation(
+    session: Session, recorder: Recorder, now: datetime, *, secret_key: bool = False, signing: Trust | None = None
+) -> None:
+    """`signing` has the signing keys, of which the last is the new one."""
+    commits = []
+    for tenant in await heads(session):
+        command = Command(now, OPERATOR)
+        if secret_key:
+            Notice.begin(command, new_id("rotation"), tenant, ev.SecretKeyRotated)
+        if signing:
+            *previous, vkey = map(str, signing.keys_for(tenant))
+            replaced = previous[-1] if previous else None
+            Notice.begin(command, new_id("rotation"), tenant, ev.SigningKeyRotated, vkey=vkey, previous_vkey=replaced)
+        commits.append(Commit(tenant, command.events))
+    await recorder.commit_within(session, commits)

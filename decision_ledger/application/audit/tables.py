@@ -1,0 +1,148 @@
+"""The tables that can be exported, each as it stood at one position of the log."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from decision_ledger.application.oversight.reports import Reports
+from decision_ledger.application.transaction import Transactions
+from decision_ledger.evidence import bundle
+from decision_ledger.evidence.activity import flat_change
+from decision_ledger.evidence.sheets import drawn
+from decision_ledger.projections import activity, exported_decisions, history
+from decision_ledger.projections.paging import Listed, Window
+from decision_ledger.store.tables import Row, Session
+
+_PAGE, _PAGE_IN_COMPANY = 1000, 50
+_PRIVATE_COLUMNS = {
+    "actions": ("actor_name", "reference", "note"),
+    "changes": ("actor_name", "holder", "approved_by_name", "note"),
+}
+
+
+@dataclass(frozen=True)
+class Selection(ABC):
+    """These are the rows that an export picks, oldest first. No transaction is held between one page and the next."""
+
+    transactions: Transactions
+    tenant: str
+    table: bundle.Table
+    filters: dict[str, Any]
+    position: int
+    is_private: bool
+    """A private selection has names, notes and own ids. A bundle has none, since no entry could prove them."""
+    sample: dict[str, Any] | None = None
+    with_input: bool = False
+
+    @property
+    @abstractmethod
+    def columns(self) -> Mapping[str, type]:
+        """A private selection has these."""
+
+    @abstractmethod
+    async def count(self) -> int: ...
+
+    @abstractmethod
+    def pages(self) -> AsyncIterator[list[Row]]: ...
+
+    @abstractmethod
+    def flat(self, row: Row) -> Row:
+        """Makes each of a row's values fit one cell."""
+
+    @abstractmethod
+    async def _page(self, session: Session, window: Window) -> Listed: ...
+
+    @property
+    def _window(self) -> Window:
+        return Window(_PAGE, self.filters.get("after"), self.filters.get("since"), self.filters.get("until"))
+
+    async def _stored(self) -> AsyncIterator[list[Row]]:
+        """The database reads each page while the one before it is being written out."""
+        shares, database = self.transactions.shares, self.transactions.context.database
+
+        async def read(window: Window) -> Listed:
+            page = replace(window, limit=_PAGE_IN_COMPANY) if shares.has_company(self.tenant) else window
+            async with shares.turn(self.tenant, "reading"):
+                return await database.read(self._page, page)
+
+        reading = asyncio.ensure_future(read(self._window))
+        try:
+            while (listed := await reading).next is not None:
+                reading = asyncio.ensure_future(read(replace(self._window, cursor=int(listed.next))))
+                yield listed.rows
+            yield listed.rows
+        finally:
+            if not reading.cancel() and not reading.cancelled():
+                reading.exception()  # Nobody is left to hear of it.
+
+
+class Decisions(Selection):
+    @property
+    def columns(self) -> Mapping[str, type]:
+        return exported_decisions.columns(self.with_input)
+
+    async def count(self) -> int:
+        stats = await Reports(self.transactions).counted(self.tenant, self.filters, self._window, self.position)
+        return min(stats.decisions, self.sample["size"]) if self.sample else stats.decisions
+
+    def flat(self, row: Row) -> Row:
+        return exported_decisions.flat(row)
+
+    async def _page(self, session: Session, window: Window) -> Listed:
+        return await history.rows(session, self.tenant, window, self.filters, self.position, newest_first=False)
+
+    async def pages(self) -> AsyncIterator[list[Row]]:
+        context, wanted = self.transactions.context, await self._drawn(self.sample) if self.sample else None
+        async for rows in self._stored():
+            page = [exported_decisions.plain(row) for row in rows if wanted is None or row["id"] in wanted]
+            if self.is_private:
+                page = await context.database.read(exported_decisions.with_private_text, context.private, page)
+            while page and self.with_input:
+                async with self.transactions.shares.turn(self.tenant, "reading"):
+                    most = context.private, page, context.now(), context.limits.page_bytes
+                    filled = await context.database.read(exported_decisions.with_inputs, *most)
+                yield filled
+                page = page[len(filled) :]
+            yield page
+
+    async def _drawn(self, sample: dict[str, Any]) -> set[str]:
+        chosen: list[str] = []
+        async for rows in self._stored():
+            chosen += (row["id"] for row in rows)
+            if len(chosen) > 2 * sample["size"]:  # the lowest of all are among the lowest of each part
+                chosen = list(await asyncio.to_thread(drawn, chosen, sample["size"], sample["seed"]))
+        return set(await asyncio.to_thread(drawn, chosen, sample["size"], sample["seed"]))
+
+
+class Activity(Selection):
+    @property
+    def columns(self) -> Mapping[str, type]:
+        return {**bundle.COLUMNS[2, self.table], **dict.fromkeys(_PRIVATE_COLUMNS[self.table], str)}
+
+    async def count(self) -> int:
+        if self.table == "changes":  # An entry can have any number of rows.
+            return sum([len(each.rows) async for each in self.derived()])
+        read = self.transactions.context.database.read
+        return await read(activity.count_actions, self.tenant, self._window, self.filters, self.position)
+
+    def flat(self, row: Row) -> Row:
+        return flat_change(row)
+
+    async def _page(self, session: Session, window: Window) -> Listed:
+        listed = activity.LISTS[self.table]
+        return await listed.entries(session, self.tenant, window, self.filters, self.position, newest_first=False)
+
+    async def derived(self) -> AsyncIterator[activity.Derived]:
+        read = self.transactions.context.database.read
+        async for rows in self._stored():
+            yield await read(activity.LISTS[self.table].derived, self.tenant, rows)
+
+    async def pages(self) -> AsyncIterator[list[Row]]:
+        context = self.transactions.context
+        async for derived in self.derived():
+            if self.is_private:
+                yield await context.database.read(activity.with_private_text, derived, context.private)
+            else:
+                yield derived.rows

@@ -1,0 +1,31 @@
+"""Keeps the reports' summaries up to date, behind the writer."""
+
+import asyncio
+
+from decision_ledger.application.transaction import Transactions
+from decision_ledger.monitoring.logs import log_failure
+from decision_ledger.projections.summarising import summarise
+from decision_ledger.store.database import StoreUnavailable
+
+_EVERY_SECONDS = 10
+_REST_SECONDS = 0.1
+"""A stretch takes about a tenth of this, so that even after a review of every decision, requests barely notice."""
+
+
+class Summariser:
+    def __init__(self, transactions: Transactions) -> None:
+        self._database, self._shares = transactions.context.database, transactions.shares
+
+    async def run_forever(self) -> None:
+        while True:
+            await asyncio.sleep(_EVERY_SECONDS)
+            try:
+                await summarise(self._database, pause=self._rest)
+            except StoreUnavailable:
+                pass  # the timers log an outage
+            except Exception as error:
+                log_failure("Reports are going without summaries", error)
+
+    async def _rest(self, tenant: str) -> None:
+        await asyncio.sleep(_REST_SECONDS)
+        await self._shares.give_way(tenant)

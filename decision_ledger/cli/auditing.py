@@ -1,0 +1,139 @@
+"""Commands for an auditor's questions: how many, who did what, and what was changed."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+from decision_ledger.cli import options
+from decision_ledger.cli.options import When
+from decision_ledger.cli.output import AsJson, Limit, as_json_text, connect, name_of, percent, show_list
+from decision_ledger.client.auditing import Action, Change, Reviewer, Stat
+
+Person = Annotated[str | None, typer.Option(help="A key's id, or the name on it.")]
+
+_TOTALS = ("decisions", "automatic", "escalated", "rejected", "overridden", "corrected")
+_OUTCOMES_SHOWN = 5
+
+
+@options.with_decision_filters
+def stats(
+    filters: dict[str, Any],
+    group_by: Annotated[
+        list[str] | None, typer.Option(help="Such as workflow,month or attribute:region. Up to three fields.")
+    ] = None,
+    impact: Annotated[str | None, typer.Option(help="Compare how often each group got this outcome.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Count decisions, in groups. Drafts are left out unless --draft is given."""
+    fields = [name.strip() for each in group_by or () for name in each.split(",")]
+
+    def row(stat: Stat) -> Sequence[Any]:
+        group = [stat.actor_name or value if name == "actor" else value for name, value in stat.group.items()]
+        last = [_commonest(stat.outcomes)]
+        if impact:
+            interval = stat.interval and f"{percent(stat.interval.low)} to {percent(stat.interval.high)}"
+            last = [percent(stat.rate), interval or "-", "-" if stat.ratio is None else f"{stat.ratio:.2f}"]
+        return [*group, *(getattr(stat, name) for name in _TOTALS), *last]
+
+    columns = [
+        *fields,
+        *map(str.capitalize, _TOTALS),
+        *(("Rate", "95% interval", "Ratio") if impact else ("Outcomes",)),
+    ]
+    with connect() as client:
+        found = list(client.stats(fields, impact=impact, **filters))
+    show_list(iter(found), len(found) or None, as_json, "No decisions match.", columns, row)
+
+
+def _commonest(outcomes: dict[str, int]) -> str:
+    shown = [
+        f"{name} {outcomes[name]}" for name in sorted(outcomes, key=lambda name: -outcomes[name])[:_OUTCOMES_SHOWN]
+    ]
+    return ", ".join(shown) + (f" and {len(outcomes) - len(shown)} more" if len(outcomes) > len(shown) else "")
+
+
+def actions(
+    actor: Person = None,
+    action: Annotated[
+        str | None, typer.Option(help="approve, reject, override, review, appeal, cancel, refused or read.")
+    ] = None,
+    workflow: str | None = None,
+    since: When = None,
+    until: When = None,
+    limit: Limit = None,
+    as_json: AsJson = False,
+) -> None:
+    """List what people answered, cancelled, read and were refused, newest first."""
+
+    def row(a: Action) -> Sequence[Any]:
+        what = f"{a.action} ({a.detail})" if a.detail else a.action
+        return (
+            a.time,
+            a.actor_name or a.actor,
+            what,
+            a.decision_id or a.run_id,
+            a.reference,
+            a.pick,
+            a.from_,
+            a.to,
+            a.note,
+        )
+
+    columns = ("Time (UTC)", "By", "Action", "Decision", "Reference", "Pick", "From", "To", "Note")
+    with connect() as client:
+        found = client.actions(actor=actor, action=action, workflow=workflow, since=since, until=until)
+        show_list(found, limit, as_json, "No actions match.", columns, row)
+
+
+def changes(
+    actor: Person = None,
+    kind: Annotated[
+        str | None,
+        typer.Option(help="settings, workflow, brake, key, subscription, legal_hold, signing_key or secret_key."),
+    ] = None,
+    workflow: str | None = None,
+    since: When = None,
+    until: When = None,
+    limit: Limit = None,
+    as_json: AsJson = False,
+) -> None:
+    """List each changed value of the settings, the published workflows, the keys and more, newest first."""
+
+    def row(c: Change) -> Sequence[Any]:
+        target, approver = f"{c.target} ({c.holder})" if c.holder else c.target, c.approved_by_name or c.approved_by
+        return (
+            c.time,
+            c.actor_name or c.actor,
+            c.kind,
+            target,
+            as_json_text(c.from_),
+            as_json_text(c.to),
+            approver,
+            c.note,
+        )
+
+    columns = ("Time (UTC)", "By", "Kind", "Target", "From", "To", "Approved by", "Note")
+    with connect() as client:
+        found = client.changes(actor=actor, kind=kind, workflow=workflow, since=since, until=until)
+        show_list(found, limit, as_json, "No changes match.", columns, row)
+
+
+def reviewers(
+    workflow: str | None = None,
+    node: str | None = None,
+    since: When = None,
+    until: When = None,
+    limit: Limit = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show how much each person answered, whether they looked first, and whether it stood."""
+
+    def row(r: Reviewer) -> Sequence[Any]:
+        seconds = " / ".join(f"{each:g}" for _, each in r.seconds_reading if each is not None) or None
+        return name_of(r.actor), r.answered, r.agreed, r.in_batches, r.unread, seconds, r.overturned
+
+    columns = ("Person", "Answered", "Agreed", "From files", "Unread", "Seconds reading (quartiles)", "Overturned")
+    with connect() as client:
+        found = client.reviewers(workflow, node, since=since, until=until)
+        show_list(found, limit, as_json, "Nobody has answered anything.", columns, row)

@@ -1,0 +1,75 @@
+"""The keyword arguments that several of the client's methods share."""
+
+from collections.abc import Mapping
+from datetime import date
+from typing import Any, TypedDict
+
+
+class Period(TypedDict, total=False):
+    since: date | str | None
+    until: date | str | None
+
+
+Attributes = Mapping[str, str] | str
+"""As text, they are written `region:north,channel:web`."""
+Answers = Mapping[str, Mapping[str, Any]]
+"""Each step's has a `pick`, and may have `confidence`, `probabilities`, `model` and `rationale`."""
+
+
+class RunFilters(Period, total=False):
+    workflow: str | None
+    workflow_version: int | None
+    draft: bool | None
+    subject: str | None
+    reference: str | None
+    attributes: Attributes | None
+
+
+class DecisionFilters(RunFilters, total=False):
+    run: str | None
+    node: str | None
+    outcome: str | None
+    action: str | None
+    adapter: str | None
+    model: str | None
+    cause: str | None
+    decided_by: str | None
+    actor: str | None
+    final: bool | None
+    min_confidence: float | None
+    max_confidence: float | None
+    rule: str | None
+    exclude_actor: str | None
+    as_of: int | date | str | None
+
+
+class ExportFilters(DecisionFilters, total=False):
+    kind: str | None
+    after: int | None
+
+
+class ActivityFilters(Period, total=False):
+    actor: str | None
+    exclude_actor: str | None
+    workflow: str | None
+
+
+class CalibrationOptions(Period, total=False):
+    adapter: str | None
+    model: str | None
+    wording: str | None
+    fallback: bool | None
+    shadow: bool | None
+    max_error: float | None
+    threshold: float | None
+    pick: str | None
+    attributes: Attributes | None
+
+
+class Target(TypedDict, total=False):
+    """Give exactly one of these keys."""
+
+    subject: str
+    run_id: str
+    decision_id: str
+    key_id: str

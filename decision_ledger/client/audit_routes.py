@@ -1,0 +1,157 @@
+"""The clients' methods for auditors, and for those who look after personal data."""
+
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Unpack
+
+from decision_ledger.client import auditing as a
+from decision_ledger.client import records as r
+from decision_ledger.client.arguments import (
+    ActivityFilters,
+    CalibrationOptions,
+    DecisionFilters,
+    ExportFilters,
+    Period,
+    Target,
+)
+from decision_ledger.client.calls import Call, Download, endpoint, get, given_fields, listing, path, post, those_set
+from decision_ledger.client.reports import Calibration, StepOversight
+
+_WORKBOOK_SECONDS = 3600
+"""None of a workbook comes until all of it is made."""
+
+
+def _exported(headers: Mapping[str, str]) -> a.Exported:
+    warnings = [r.FilterWarning(**each) for each in json.loads(headers.get("Ledger-Warnings", "[]"))]
+    rows = headers.get("Ledger-Rows")
+    return a.Exported.at(int(headers["Ledger-Sequence"]), None if rows is None else int(rows), warnings)
+
+
+class AuditRoutes:
+    # Reports
+
+    @endpoint
+    def calibration(
+        self, workflow: str, node: str | None = None, **options: Unpack[CalibrationOptions]
+    ) -> Call[Calibration]:
+        return get(Calibration, "calibration", workflow=workflow, node=node, **options)
+
+    @listing
+    def oversight(
+        self, workflow: str | None = None, node: str | None = None, **period: Unpack[Period]
+    ) -> Call[r.Page[StepOversight]]:
+        return get(r.Page[StepOversight], "oversight", workflow=workflow, node=node, **period)
+
+    @listing
+    def reviewers(
+        self, workflow: str | None = None, node: str | None = None, **period: Unpack[Period]
+    ) -> Call[r.Page[a.Reviewer]]:
+        return get(r.Page[a.Reviewer], "oversight", "reviewers", workflow=workflow, node=node, **period)
+
+    @listing
+    def stats(
+        self, group_by: str | Sequence[str] = (), *, impact: str | None = None, **filters: Unpack[DecisionFilters]
+    ) -> Call[r.Page[a.Stat]]:
+        """Counts decisions by up to three fields. With `impact`, it compares how often each group got that outcome."""
+        fields = group_by if isinstance(group_by, str) else ",".join(group_by)
+        return get(r.Page[a.Stat], "stats", group_by=fields or None, impact=impact, **filters)
+
+    # Who did what
+
+    @listing
+    def audit(
+        self, *, kind: str | None = None, actor: str | None = None, run: str | None = None, **period: Unpack[Period]
+    ) -> Call[r.Page[r.AuditEntry]]:
+        """Lists the log's entries, oldest first."""
+        return get(r.Page[r.AuditEntry], "audit", kind=kind, actor=actor, run=run, **period)
+
+    @listing
+    def actions(self, *, action: str | None = None, **filters: Unpack[ActivityFilters]) -> Call[r.Page[a.Action]]:
+        """Lists what people answered, cancelled, read and were refused, newest first."""
+        return get(r.Page[a.Action], "actions", action=action, **filters)
+
+    @listing
+    def changes(self, *, kind: str | None = None, **filters: Unpack[ActivityFilters]) -> Call[r.Page[a.Change]]:
+        """Lists each changed value of the configuration, newest first."""
+        return get(r.Page[a.Change], "changes", kind=kind, **filters)
+
+    # Evidence and erasure
+
+    @endpoint
+    def checkpoint(self, *, witnessed: bool = False) -> Call[str]:
+        """With `witnessed`, it carries the cosignatures that come within five seconds."""
+        return Call("GET", path("audit", "checkpoint"), bytes.decode, query={"witnessed": witnessed or None})
+
+    @endpoint
+    def witnesses(self) -> Call[list[a.Witness]]:
+        items = r.Items[a.Witness].model_validate_json
+        return Call("GET", path("audit", "witnesses"), lambda reply: items(reply).items)
+
+    @endpoint
+    def verifier_keys(self) -> Call[r.VerifierKeys]:
+        return get(r.VerifierKeys, "audit", "key")
+
+    @endpoint
+    def receipt(self, decision_id: str) -> Call[r.Receipt]:
+        return get(r.Receipt, "decisions", decision_id, "receipt")
+
+    @endpoint
+    def export(
+        self,
+        format: str,
+        file: str | os.PathLike[str],
+        *,
+        sample: tuple[int, int | str] | None = None,
+        extends: int | None = None,
+        progress: Callable[[int], object] | None = None,
+        include: Sequence[str] | None = None,
+        table: str | None = None,
+        bundle_format: int | None = None,
+        **filters: Unpack[ExportFilters],
+    ) -> Call[a.Exported]:
+        """Writes the file whole or not at all. It returns the position that it shows, with `rows` and `warnings`.
+
+        `sample` is a size and a seed. `progress` is told how many bytes have come. `include` can name `input`.
+        """
+        drawn = sample and {"size": sample[0], "seed": sample[1]}
+        body = {"format": format, "filters": given_fields(filters), "sample": drawn, "extends": extends}
+        body |= those_set(include=include, table=table, bundle_format=bundle_format)
+        download, waits = Download(Path(file), progress), _WORKBOOK_SECONDS * (format == "xlsx")
+        return Call("POST", path("exports"), _exported, body, download=download, waits=waits, reads="headers")
+
+    @endpoint
+    def subject_report(self, subject: str) -> Call[dict[str, Any]]:
+        return Call("POST", path("subject-reports"), json.loads, {"subject": subject})
+
+    @endpoint
+    def save_subject_report(self, subject: str, file: str | os.PathLike[str], format: str = "html") -> Call[a.Exported]:
+        """Writes the file whole or not at all. `rows` counts its decisions."""
+        body, download = {"subject": subject, "format": format}, Download(Path(file), None)
+        return Call("POST", path("subject-reports"), _exported, body, download=download, reads="headers")
+
+    @endpoint
+    def preview_erasure(self, **target: Unpack[Target]) -> Call[a.ErasurePreview]:
+        return post(a.ErasurePreview, ["erasures"], {**target, "dry_run": True}, repeatable=True)
+
+    @endpoint
+    def erase(self, **target: Unpack[Target]) -> Call[r.Erased]:
+        return post(r.Erased, ["erasures"], target)
+
+    @endpoint
+    def place_legal_hold(self, **target: Unpack[Target]) -> Call[r.Covered]:
+        return post(r.Covered, ["legal-holds"], target)
+
+    @endpoint
+    def release_legal_hold(self, id: str) -> Call[r.Released]:
+        return Call("DELETE", path("legal-holds", id), r.Released.model_validate_json)
+
+    @endpoint
+    def release_legal_holds(self, **target: Unpack[Target]) -> Call[r.Released]:
+        """Releases all that were placed on exactly this target."""
+        return Call("DELETE", path("legal-holds"), r.Released.model_validate_json, target)
+
+    @listing
+    def legal_holds(self) -> Call[r.Page[r.LegalHold]]:
+        return get(r.Page[r.LegalHold], "legal-holds")

@@ -1,0 +1,186 @@
+"""Has checkpoints cosigned by witnesses (C2SP tlog-witness). It works behind the writer, and delays no decision."""
+
+import asyncio
+import re
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+import aiohttp
+
+from decision_ledger.application.audit.notary import Notary, Signed
+from decision_ledger.application.audit.proofs import as_text
+from decision_ledger.application.context import Context
+from decision_ledger.client.auditing import Witness as WitnessView
+from decision_ledger.config import Config
+from decision_ledger.config.options import WitnessOptions
+from decision_ledger.domain.errors import Failure
+from decision_ledger.domain.times import time_of, to_micros
+from decision_ledger.evidence import Cosignature, NotVerified
+from decision_ledger.evidence.merkle import consistency_proof
+from decision_ledger.evidence.notes import LONGEST_NOTE, WitnessKey
+from decision_ledger.models.adapters.proxies import proxy_for
+from decision_ledger.models.errors import ModelError
+from decision_ledger.monitoring.logs import log, log_failure
+from decision_ledger.store import cosignatures
+from decision_ledger.store.cosignatures import Standing, State
+from decision_ledger.store.database import StoreUnavailable
+from decision_ledger.store.log import head, heads
+from decision_ledger.store.tables import Session
+from decision_ledger.store.tree import Tree
+
+PATIENCE_SECONDS = 5
+_GAP_MICROS = 60_000_000
+_LOOK_SECONDS = 5
+_AT_ONCE = 8
+_MOST_TRIES = 4
+_SIZE = re.compile(r"([0-9]{1,19})\n?")
+_RESTORE = "as after a restore, a failover or a rewrite"
+_REFUSALS = {
+    403: "it does not trust this signing key. Give it the vkey from /v1/audit/key",
+    404: "it does not know this log. Give it the origin and the vkey from /v1/audit/key",
+}
+
+
+class _NotCosigned(Exception):
+    def __init__(self, state: State, why: str) -> None:
+        self.state, self.why = state, why
+
+
+class _Overtaken(Exception):
+    """Another request has had a later checkpoint cosigned meanwhile."""
+
+
+class _Witness:
+    def __init__(self, options: WitnessOptions, config: Config) -> None:
+        self.key, self.vkey, self._env = WitnessKey.parse(options.vkey), options.vkey, config.env
+        self._url = f"{options.url.rstrip('/')}/add-checkpoint"
+
+    async def send(self, old: int, proof: list[bytes], note: str, deadline: float) -> tuple[int, str]:
+        body = "".join(f"{line}\n" for line in (f"old {old}", *as_text(proof), "")) + note
+        try:
+            async with (
+                asyncio.timeout(deadline - time.monotonic()),
+                aiohttp.ClientSession(proxy=proxy_for(self._url, self._env)) as http,
+                http.post(self._url, data=body.encode(), allow_redirects=False) as reply,
+            ):
+                text = b""
+                while len(text) < LONGEST_NOTE and (chunk := await reply.content.read(LONGEST_NOTE)):
+                    text += chunk
+                return reply.status, text.decode(errors="replace")
+        except (aiohttp.ClientError, TimeoutError, ModelError) as error:  # Their messages can quote a password.
+            raise _NotCosigned("unreachable", f"no reply came ({type(error).__name__})") from None
+
+
+class Witnesses:
+    def __init__(self, context: Context, notary: Notary, config: Config) -> None:
+        self._context, self._database, self._notary = context, context.database, notary
+        self._witnesses = [_Witness(each, config) for each in config.witnesses]
+
+    async def checkpoint(self, tenant: str) -> Signed:
+        """Gives a checkpoint over every entry so far, with the cosignatures that come within five seconds."""
+        deadline, tries = time.monotonic() + PATIENCE_SECONDS, 0
+        while True:
+            signed, tries = await self._notary.checkpoint(tenant), tries + 1
+            replies = await asyncio.gather(*(self._ask(each, tenant, signed, deadline) for each in self._witnesses))
+            is_overtaken = any(isinstance(each, _Overtaken) for each in replies)
+            if not is_overtaken or tries == _MOST_TRIES or time.monotonic() >= deadline:
+                lines = "".join(each.line for each in replies if isinstance(each, Cosignature))
+                return replace(signed, note=signed.note + lines)
+
+    async def run_forever(self) -> None:
+        while self._witnesses:
+            try:
+                await self.catch_up()
+            except StoreUnavailable:
+                pass  # the timers log an outage
+            except Exception as error:
+                log_failure("Witnesses are waiting", error)
+            await asyncio.sleep(_LOOK_SECONDS)
+
+    async def catch_up(self) -> None:
+        """Sends each checkpoint that a witness lacks, unless some process has asked it about that log this minute."""
+        notes = await self._database.read(cosignatures.latest_notes)
+
+        async def send_to(witness: _Witness) -> None:
+            ids = {cosignatures.id_of(tenant, witness.vkey): tenant for tenant in notes}
+            standings, since = await self._database.read(cosignatures.stored, list(ids)), to_micros(self._context.now())
+            lacking = (
+                id
+                for id, each in standings.items()
+                if each.note != notes[ids[id]] and each.asked_at + _GAP_MICROS <= since
+            )
+
+            async def work() -> None:
+                for id in lacking:
+                    now = to_micros(self._context.now())
+                    if await self._database.write(cosignatures.LOCK, cosignatures.take_turn, id, now, _GAP_MICROS):
+                        with suppress(Failure):  # The notary logs a log that it cannot sign.
+                            signed = await self._notary.checkpoint(ids[id])
+                            await self._ask(witness, ids[id], signed, time.monotonic() + PATIENCE_SECONDS)
+
+            await asyncio.gather(*(work() for _ in range(_AT_ONCE)))
+
+        await asyncio.gather(*map(send_to, self._witnesses))
+
+    async def _ask(
+        self, witness: _Witness, tenant: str, signed: Signed, deadline: float
+    ) -> Cosignature | _Overtaken | None:
+        id, cosignature = cosignatures.id_of(tenant, witness.vkey), None
+        before, now = (await self._database.read(cosignatures.stored, [id]))[id], to_micros(self._context.now())
+        try:
+            cosignature = await self._cosignature(witness, tenant, signed, before.size, deadline)
+            after = Standing(id, signed.checkpoint.size, signed.note, to_micros(cosignature.time), now, "ok")
+        except _Overtaken as overtaken:
+            return overtaken
+        except _NotCosigned as refusal:
+            after = replace(before, asked_at=now, state=refusal.state, detail=refusal.why)
+        replaced = await self._database.write(cosignatures.LOCK, cosignatures.save, after)
+        if after.detail and replaced.state != after.state:
+            log.error("The witness %s does not cosign the log of '%s': %s.", witness.key.name, tenant, after.detail)
+        return cosignature
+
+    async def _cosignature(
+        self, witness: _Witness, tenant: str, signed: Signed, old: int, deadline: float
+    ) -> Cosignature:
+        size = signed.checkpoint.size
+        old = old if old <= size else 0  # It will say what it holds.
+        for _ in range(_MOST_TRIES):
+            tree = await self._database.read(Tree.around, tenant, [old, size])
+            proof = consistency_proof(tree.subtree, old, size) if 0 < old < size else []
+            status, text = await witness.send(old, proof, signed.note, deadline)
+            if status == 200:
+                try:
+                    return witness.key.cosignature_in(signed.note + text)
+                except NotVerified:
+                    raise _NotCosigned("refused", "its reply has no cosignature by the key in ledger.toml") from None
+            held = _SIZE.fullmatch(text) if status == 409 else None
+            # Version 1.0 of the protocol answers another root at the same size with 409.
+            if status == 422 or (held and int(held[1]) == old):
+                raise _NotCosigned("different_tree", f"it holds a different tree of {old} entries, {_RESTORE}")
+            if held is None:
+                raise _NotCosigned(
+                    "unreachable" if status >= 500 else "refused", _REFUSALS.get(status, f"it answered {status}")
+                )
+            if (old := int(held[1])) > size:
+                if old > await self._database.read(head, tenant):
+                    raise _NotCosigned("larger_tree", f"it holds a larger tree, of {old} entries, {_RESTORE}")
+                break
+        raise _Overtaken
+
+    async def standing(self, session: Session, tenant: str | None = None) -> list[WitnessView]:
+        """Says how each witness stands with one tenant's log or, for each tenant in turn, with all."""
+        logs = await heads(session, None if tenant is None else [tenant]) if self._witnesses else {}
+        pairs = {cosignatures.id_of(name, each.vkey): (each, logs[name]) for each in self._witnesses for name in logs}
+        return [
+            WitnessView(
+                name=(witness := pairs[id][0]).key.name,
+                vkey=witness.vkey,
+                state=each.state,
+                detail=each.detail,
+                size=each.size,
+                lag=max(0, pairs[id][1].sequence - each.size),
+                cosigned_at=time_of(each.cosigned_at),
+            )
+            for id, each in (await cosignatures.stored(session, list(pairs)) if pairs else {}).items()
+        ]

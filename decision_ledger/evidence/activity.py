@@ -1,0 +1,207 @@
+"""Turns entries into the rows that say who did what, and what was changed.
+
+Bundles of format 2 hold these rows, and their verifier derives them again. So no row of an entry type that is here can
+ever change, and a new type needs a new format.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Literal, NamedTuple
+
+from decision_ledger.evidence.differences import differences
+from decision_ledger.evidence.sheets import json_cell
+
+Row = dict[str, Any]
+Action = Literal["approve", "reject", "override", "review", "appeal", "cancel", "refused", "read"]
+Kind = Literal["settings", "workflow", "brake", "key", "subscription", "legal_hold", "signing_key", "secret_key"]
+
+ANSWERS: tuple[Action, ...] = ("approve", "reject", "override", "review", "appeal")
+ACTION_COLUMNS: Mapping[str, type] = {"sequence": int} | dict.fromkeys(
+    ("time", "action", "actor", "decision_id", "run_id", "workflow", "node", "pick", "from", "to", "detail"), str
+)
+CHANGE_COLUMNS: Mapping[str, type] = {
+    "sequence": int,
+    **dict.fromkeys(("time", "kind", "actor", "target", "from", "to", "approved_by", "workflow"), str),
+    "workflow_version": int,
+}
+
+_ACTIONS: Mapping[str, Action] = {
+    "escalation.approved": "approve",
+    "escalation.rejected": "reject",
+    "override.applied": "override",
+    "decision.reviewed": "review",
+    "appeal.resolved": "appeal",
+    "run.ended": "cancel",
+    **{f"{what}.refused": "refused" for what in ("override", "escalation", "appeal", "erasure", "read")},
+    "decision.disclosed": "read",
+    "subject_report.created": "read",
+    "export.created": "read",
+}
+_STATUSES = {"created": "active", "resumed": "active", "paused": "paused", "disabled": "disabled", "deleted": "deleted"}
+_KINDS: Mapping[str, Kind] = {
+    "settings.changed": "settings",
+    "workflow.published": "workflow",
+    "step.braked": "brake",
+    "step.released": "brake",
+    "key.created": "key",
+    "key.revoked": "key",
+    **{f"subscription.{what}": "subscription" for what in (*_STATUSES, "replayed", "rotated")},
+    "legal_hold.placed": "legal_hold",
+    "legal_hold.released": "legal_hold",
+    "signing_key.rotated": "signing_key",
+    "secret_key.rotated": "secret_key",
+}
+_FIRST_SETTINGS = {
+    "systemone.model": "local",
+    "systemone.min_confidence": 0.8,
+    "systemone.below_threshold": "escalate_human",
+    "systemone.on_abstain": "escalate_human",
+    "systemone.retention": "full_400d",
+    "systemone.override": True,
+    "systemone.paused": False,
+}
+"""Older entries do not say what a setting was. It was then its last value or, failing that, this."""
+_DESCRIBING = {
+    "key": ("role", "workflows", "queues", "requests_per_second", "expires_at", "reads_input", "issuer"),
+    "subscription": ("host", "types", "workflow", "after"),
+    "legal_hold": ("target", "target_id"),
+}
+
+
+class Place(NamedTuple):
+    """Finds an entry by its stream, and its version there. A published workflow goes by its own number instead."""
+
+    stream: str
+    number: int
+
+
+Earlier = Callable[[Place], Row]
+"""Gives the entry at a place."""
+
+
+def _topic(type: str) -> str:
+    return type.removeprefix("ledger.")
+
+
+def place_of(entry: Row) -> Place:
+    is_published = entry["type"] == "ledger.workflow.published"
+    return Place(entry["subject"], entry["data"]["workflow_version"] if is_published else entry["streamversion"])
+
+
+def heading(entry: Row) -> Row:
+    """Gives the columns that all of an entry's rows share, which are all that filters test."""
+    type, data = entry["type"], entry["data"]
+    which = {"kind": kind} if (kind := kind_of_change(type)) else {"action": action_in(type, data)}
+    who = {"actor": data["actor"]["id"] if "actor" in data else None, "workflow": data.get("workflow")}
+    return {"sequence": int(entry["sequence"]), "time": entry["time"]} | which | who
+
+
+# Actions
+
+
+def may_be_action(type: str) -> bool:
+    return _topic(type) in _ACTIONS
+
+
+def action_in(type: str, data: Mapping[str, Any]) -> Action | None:
+    match topic := _topic(type):
+        case "run.ended" if data["status"] != "cancelled" or not data.get("actor"):
+            return None
+        case "export.created" if not data.get("include"):
+            return None
+    return _ACTIONS.get(topic)
+
+
+def detail_in(type: str, data: Mapping[str, Any]) -> str | None:
+    """Says what was read, what was refused and why, or that a review came in a batch."""
+    what, _, happened = _topic(type).partition(".")
+    if happened == "refused":
+        return f"{data.get('answer', what)}: {data['code']}"
+    if happened == "created":
+        return what
+    return "batch" if data.get("in_batch") else data.get("text")
+
+
+def with_its_decision(entry: Row, before: Row | None) -> Row:
+    """A cancellation names no decision. If it closed one, the entry just before it says which."""
+    if before and before["type"] == "ledger.decision.finalized" and entry["type"] == "ledger.run.ended":
+        closed = before["data"]
+        if (closed["run_id"], closed["closed_by"]) == (entry["data"]["run_id"], "cancelled"):
+            return entry | {"data": entry["data"] | {name: closed[name] for name in ("decision_id", "node")}}
+    return entry
+
+
+def action_rests_on(entry: Row) -> list[Place]:
+    """A decision's stream begins with `decision.made` and `decision.finalized`."""
+    id = entry["data"].get("decision_id")
+    return [Place(id, n) for n in ((1, 2) if entry["type"] == "ledger.decision.reviewed" else (1,)) if id]
+
+
+def action_rows(entry: Row, earlier: Earlier) -> Iterator[Row]:
+    type, data = entry["type"], entry["data"]
+    made, *finalized = [earlier(place)["data"] for place in action_rests_on(entry)] or [{}]
+    yield heading(entry) | {
+        **{name: data.get(name) for name in ("decision_id", "run_id", "node")},
+        "pick": made.get("pick"),
+        "from": finalized[0]["outcome"] if finalized else data.get("previous_outcome"),
+        "to": data.get("outcome"),
+        "detail": detail_in(type, data),
+    }
+
+
+# Changes
+
+
+def kind_of_change(type: str) -> Kind | None:
+    return _KINDS.get(_topic(type))
+
+
+def change_rests_on(entry: Row) -> list[Place]:
+    kind, (stream, number) = kind_of_change(entry["type"]), place_of(entry)
+    if kind == "workflow":
+        return [Place(stream, number - 1)] if number > 1 else []
+    if kind == "settings" and "previous" not in entry["data"]:
+        return [Place(stream, n) for n in range(2, number)]
+    return [Place(stream, n) for n in range(1, number)] if kind in _DESCRIBING else []
+
+
+def change_rows(entry: Row, earlier: Earlier) -> Iterator[Row]:
+    data, approver = entry["data"], entry["data"].get("approved_by")
+    shared = heading(entry) | {"workflow_version": data.get("workflow_version")}
+    shared["approved_by"] = approver and approver["id"]
+    for target, before, after in _changed(entry, [earlier(place) for place in change_rests_on(entry)]):
+        yield shared | {"target": target, "from": before, "to": after}
+
+
+def _changed(entry: Row, earlier: list[Row]) -> Iterator[tuple[str, Any, Any]]:
+    data, id, happened = entry["data"], entry["subject"], entry["type"].rpartition(".")[2]
+    match kind := kind_of_change(entry["type"]):
+        case "settings":
+            was: Row = data.get("previous") or dict(_FIRST_SETTINGS)
+            for each in earlier:
+                was |= each["data"]["changes"]
+            yield from ((name, was.get(name), to) for name, to in data["changes"].items() if was.get(name) != to)
+        case "workflow":
+            for found in differences(earlier[0]["data"]["document"] if earlier else {}, data["document"]):
+                step = "" if found.node is None else f"/{found.node}"
+                yield data["workflow"] + step + found.pointer, found.before, found.after
+        case "brake":
+            yield f"{data['workflow']}/{data['node']}/braked", happened != "braked", happened == "braked"
+        case "signing_key" | "secret_key":
+            yield kind, data.get("previous_vkey"), data.get("vkey")
+        case "subscription" if earlier:
+            statuses = [status for each in earlier if (status := _STATUSES.get(each["type"].rpartition(".")[2]))]
+            if happened in _STATUSES:
+                yield id, statuses[-1], _STATUSES[happened]
+            else:
+                yield (
+                    (f"{id}/position", None, data["after"]) if happened == "replayed" else (f"{id}/secret", None, None)
+                )
+        case "key" | "subscription" | "legal_hold":
+            first = (earlier[0] if earlier else entry)["data"]
+            described = {name: first[name] for name in _DESCRIBING[kind] if first.get(name) is not None}
+            yield (id, described, None) if earlier else (id, None, described)
+
+
+def flat_change(row: Row) -> Row:
+    """In a file with columns, a value that is not text is written as JSON."""
+    return row | {name: json_cell(row[name]) for name in ("from", "to") if not isinstance(row[name], str | None)}
