@@ -20,12 +20,14 @@ def pytest_configure():
 
 
 def pytest_collection_modifyitems(config, items):
-    """In the short form, slow tests, those that start processes and some folders take one of the two databases."""
+    """The short form has no long tests. Slow ones, those that start processes and some folders take one database."""
 
     def is_left_out(item):
         parameters = getattr(getattr(item, "callspec", None), "params", {})
         is_slow = "installation" in item.fixturenames or item.get_closest_marker("slow")
         is_slow = is_slow or item.path.parent.name in ("console", "delivery", "evidence", "operations")
+        if item.get_closest_marker("long"):
+            return not LONG
         is_pinned = any("database_url" in mark.args[0] for mark in item.iter_markers("parametrize"))
         if LONG or not is_slow or is_pinned or "database_url" not in parameters:
             return False
