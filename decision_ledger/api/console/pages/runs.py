@@ -8,7 +8,7 @@ from decision_ledger.api.console.listing import Listed
 from decision_ledger.api.console.routing import Pages
 from decision_ledger.api.console.visit import Visit
 from decision_ledger.api.runs import RunQuery, list_runs, trace_run
-from decision_ledger.domain.events import StepCompleted
+from decision_ledger.domain import events as ev
 
 pages = Pages()
 
@@ -21,13 +21,43 @@ async def show_runs(visit: Visit) -> Response:
 @pages.get("/runs/{id}", needs=trace_run)
 async def show_trace(visit: Visit, id: str) -> Response:
     trace, graph = await visit.use(trace_run, id), await visit.graph(id)
-    diagram = Diagram.of(graph, _path(trace))
-    return await visit.page("trace", run=trace["run"], timeline=trace["items"], graph=graph, diagram=diagram)
+    path = _path(trace)
+    return await visit.page(
+        "trace",
+        run=trace["run"],
+        timeline=trace["items"],
+        graph=graph,
+        diagram=Diagram.of(graph, path),
+        stops=_stops(trace["run"], path),
+    )
 
 
 def _path(trace: Json) -> dict[str, str | None]:
-    """A task that an override withdrew before it started is not on it."""
-    run = trace["run"]
-    path: dict[str, str | None] = dict.fromkeys(step["node"] for step in [*trace["steps"], run["step"]] if step)
-    path |= {item["node"]: "" for item in trace["items"] if item["type"] == StepCompleted.TOPIC}
-    return path | {decision["node"]: decision["edge"] or decision["outcome"] for decision in run["decisions"]}
+    """Gives each step that the run reached, in order, with the way that it left by.
+
+    Cancelling a run takes its last decision's outcome away, so the route is read from the entries.
+    """
+    path: dict[str, str | None] = {}
+
+    def leave(node: str, ruling: Json) -> None:
+        while next(reversed(path)) != node:  # An override has withdrawn the task that was waiting.
+            path.popitem()
+        path[node] = ruling.get("edge") or ruling.get("outcome")
+
+    for item in trace["items"]:
+        if item["type"] == ev.StepCompleted.TOPIC:
+            path[item["node"]] = ""
+        elif item["type"] == ev.DecisionFinalized.TOPIC and item["closed_by"] == "run_ended":
+            leave(item["node"], item)
+        elif item["type"] in (ev.RunStarted.TOPIC, ev.RunRouted.TOPIC):
+            if item.get("decision_node"):
+                leave(item["decision_node"], item)
+            path.setdefault(item["node"], None)
+    return path
+
+
+def _stops(run: Json, path: dict[str, str | None]) -> dict[str, str]:
+    """Names the step at which the run was cut short, if it was, and how."""
+    if run["status"] not in ("failed", "cancelled"):
+        return {}
+    return {next(reversed(path)): "Rejected" if run["reason"] == "rejected" else run["status"].capitalize()}
