@@ -79,6 +79,7 @@ REFUSALS = {
     "precondition_failed": "the decision had changed",
     "override_disabled": "overrides were turned off",
     "invalid_outcome": "the step has no such outcome",
+    "same_person": "it needs somebody who had no part in it",
 }
 SPECIAL_EDGES = {"$below_threshold": "If not sure enough", "$unknown": "If there is no answer"}
 BASES = {
@@ -112,7 +113,10 @@ _ENTRIES = {
     "escalation.cancelled": "Taken off the review queue",
     "escalation.expired": "Nobody answered in time",
     "escalation.refused": "A late answer was refused",
+    "escalation.overdue": "Overdue, and still waiting for a person",
     "override.applied": "Overridden to “{outcome}”",
+    "appeal.opened": "Appeal filed",
+    "decision.corrected": "Corrected to “{outcome}”",
     "workflow.saved": "Draft of {workflow} saved",
     "workflow.published": "Version {workflow_version} of {workflow} published",
     "workflow.tried": "An input was tried on {workflow}",
@@ -126,7 +130,13 @@ _ENTRIES = {
     "examples.taught": "Step “{node}” of {workflow} taught: {added} examples added, {corrected} corrected",
     "log.restored": "The ledger was restored from a backup",
     "log.rewound": "The log went back, and lost entry {lost_sequence}",
-    "export.created": "Decisions exported as {format}",
+    "signing_key.rotated": "The key that signs checkpoints was replaced",
+    "secret_key.rotated": "The key that protects private text was replaced",
+    "legal_hold.placed": "Legal hold placed on a {target}",
+    "legal_hold.released": "Legal hold released",
+    "erasure.completed": "The private text of a {target} was erased",
+    "erasure.refused": "An erasure was refused, because of a legal hold",
+    "proposal.opened": "A change was proposed, for a second admin to approve",
 }
 
 
@@ -151,6 +161,21 @@ def entry(type: str, data: Json) -> str:
             return _DISCLOSURES[data["text"]]
         case "override.refused":
             return f"An override was refused: {REFUSALS.get(data['code'], data['code'])}"
+        case "override.applied" | "decision.corrected" if data.get("previous_outcome") is not None:
+            return f"{_ENTRIES[topic]}, from “{{previous_outcome}}”".format_map(data)
+        case "appeal.resolved" if data["outcome"] == data["previous_outcome"]:
+            return "Appeal answered: the decision stands"
+        case "appeal.resolved":
+            return f"Appeal answered: “{data['outcome']}” is right"
+        case "appeal.refused":
+            return f"An answer to the appeal was refused: {REFUSALS.get(data['code'], data['code'])}"
+        case "read.refused":
+            return "Reading the input was refused" if data.get("decision_id") else "An export of inputs was refused"
+        case "subject_report.created":
+            return f"Subject report made, on {formats.counted(data['decisions'], 'decision')}"
+        case "export.created":
+            inputs = ", with their inputs" if data.get("include") else ""
+            return f"{formats.words(data.get('table', 'decisions'))} exported as {data['format']}{inputs}"
     return _ENTRIES.get(topic, formats.words(topic)).format_map(defaultdict(str, data))
 
 
