@@ -1,8 +1,9 @@
 """A first look: sample tickets through the embedded model."""
 
 import asyncio
+import random
 import sys
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,7 +13,6 @@ from decision_ledger import samples
 from decision_ledger.cli.batch import Summary
 from decision_ledger.cli.output import say, table
 from decision_ledger.cli.serving import Port
-from decision_ledger.cli.workflows import read_workflow
 from decision_ledger.client import Run
 from decision_ledger.rows import Row, RowFile
 from decision_ledger.samples import TENANT
@@ -21,9 +21,9 @@ if TYPE_CHECKING:
     from decision_ledger.cli.demo_history import Clock
     from decision_ledger.wiring import Ledger
 
-WORKFLOW = "support-triage"
 _SHOWN = 5
 _TEXT_WIDTH = 56
+_CUSTOMERS = 90
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,13 +63,13 @@ def demo(
 
 
 async def _prepare() -> _Invitation:
-    from decision_ledger.cli.demo_history import Clock
+    from decision_ledger.cli.demo_history import Clock, NoLookups
     from decision_ledger.config import Config
     from decision_ledger.monitoring.logs import log_to_stderr
     from decision_ledger.wiring import open_ledger
 
     log_to_stderr()
-    async with open_ledger(Config.load(), clock=(clock := Clock())) as ledger:
+    async with open_ledger(Config.load(), clock=(clock := Clock()), resolver=NoLookups()) as ledger:
         key, waiting = await _triage(ledger, clock)
         return _Invitation(key, await ledger.sign_ins.link_for(key), waiting)
 
@@ -79,6 +79,7 @@ async def _triage(ledger: "Ledger", clock: "Clock") -> tuple[str, Run | None]:
     from decision_ledger.application.runs.starting import Started
     from decision_ledger.cli.demo_history import History
     from decision_ledger.cli.demo_learning import show_learning
+    from decision_ledger.cli.demo_workflow import WORKFLOW, SampleWorkflow
 
     await ledger.notary.check_key()
     adapter = await _adapter(ledger)
@@ -86,20 +87,21 @@ async def _triage(ledger: "Ledger", clock: "Clock") -> tuple[str, Run | None]:
     if is_new := not await ledger.directory.has_tenant(TENANT):
         clock.rewind()
     token = (await ledger.keys.create(TENANT, "admin", "demo admin")).token
-    if is_new:
-        await _publish(ledger, token, adapter, spotCheckRate=0)  # an earlier version, to compare with
-    await _publish(ledger, token, adapter)
+    workflow = SampleWorkflow(ledger, token, adapter)
 
     file = RowFile(samples.TICKETS)
     tickets = [row.value for row in file if isinstance(row, Row)]
     say(f"Deciding {len(tickets)} synthetic support tickets with the '{adapter}' adapter, in the tenant '{TENANT}'.")
     requests = [
-        {"workflow": WORKFLOW, "input": ticket, "idempotency_key": f"demo:{adapter}:{file.digest}:{ticket['id']}"}
+        {"workflow": WORKFLOW, "input": ticket, **(own := _own_ids(ticket, workflow.attributes))}
+        | {"idempotency_key": f"demo:{adapter}:{file.digest}:{own['reference']}"}
         for ticket in tickets
     ]
     if is_new:
-        say("Most get sample history: made-up dates over two weeks, and model-labelled answers from a sample reviewer.")
-        await History(ledger, clock).play(requests)
+        say("Most get sample history: made-up dates over two weeks, and model-labelled answers from sample reviewers.")
+        await History(ledger, clock, workflow).play(requests)
+    else:
+        await workflow.publish_current()
     summary, waiting = Summary(), []
     results = await ledger.starter.start_batch(await ledger.directory.authenticate(token), requests)
     for ticket, result in zip(tickets, results, strict=True):
@@ -115,6 +117,8 @@ async def _triage(ledger: "Ledger", clock: "Clock") -> tuple[str, Run | None]:
     if waiting:
         say()
         table(("Waiting for a person", "Pick", "Conf."), (_row(*each) for each in waiting[:_SHOWN]))
+    while ledger.shadows.under_way:  # They must not be asked of a model that has learned from these very tickets.
+        await asyncio.sleep(0.05)
     if is_new and adapter == "local":
         say()
         await show_learning(ledger, WORKFLOW)
@@ -128,6 +132,7 @@ def _row(run: Run, text: str) -> tuple[Any, ...]:
 
 async def _adapter(ledger: "Ledger") -> str:
     from decision_ledger.models import ModelError
+    from decision_ledger.models.adapters.learned import LEARNED
 
     say("Loading the embedded model (a 24 MB download, the first time).")
     try:
@@ -136,18 +141,16 @@ async def _adapter(ledger: "Ledger") -> str:
         say(f"It is not to be had, probably because there is no network ({error}).")
         say("Using 'keywords' instead, which only looks for an outcome's name in the text.")
         return "keywords"
+    with suppress(ModelError):  # The shadow would time out while this loads. A failure is told of with the learning.
+        await ledger.registry.get(LEARNED).warm()
     return "local"
 
 
-async def _publish(ledger: "Ledger", token: str, adapter: str, **changes: Any) -> None:
-    from decision_ledger.projections import workflows
-
-    document = read_workflow(samples.WORKFLOW)
-    config = document["nodes"][0]["config"]
-    config |= changes
-    config["adapter"] = config["threshold"]["adapter"] = adapter
-    saved = await ledger.database.read(workflows.get, TENANT, WORKFLOW)
-    if not (saved and saved.version and saved.document == document):
-        caller = await ledger.directory.authenticate(token)
-        await ledger.workflows.save(caller, WORKFLOW, document)
-        await ledger.workflows.publish(caller, WORKFLOW)
+def _own_ids(ticket: dict[str, str], attributes: dict[str, list[str]]) -> dict[str, Any]:
+    """Makes up whose ticket it is and where it came from, the same way each time."""
+    draw = random.Random(ticket["id"])
+    return {
+        "subject": f"customer-{draw.randint(1, _CUSTOMERS)}",
+        "reference": ticket["id"].replace("sample", "TICKET"),
+        "attributes": {name: draw.choice(values) for name, values in attributes.items()},
+    }

@@ -1,6 +1,11 @@
 # Routes the support tickets of an imaginary online shop.
 # The tickets in tickets.jsonl and the examples below are synthetic: a language model wrote them.
 title: Support triage (sample)
+# So that an appeal, or a report for the customer, can still show the ticket.
+keepInputDays: 30
+attributes:
+  channel: [web, email, chat]
+  region: [north, south, east, west]
 nodes:
   - id: triage
     type: decision
@@ -18,6 +23,12 @@ nodes:
       spotCheckRate: 0.5
       # Each verdict becomes an example, for the adapter `learned`.
       learn: people
+      # It is asked too, and measured beside the live model. Nothing acts on its answer.
+      shadow: { adapter: learned }
+      brake: { maxError: 0.1 }
+      rules:
+        - { id: possible-fraud, when: 'input.text.contains("I don''t recognise")', escalate: true }
+        - { id: special-offer, when: 'input.text.contains("you have been selected")', outcome: other }
       # Each value is a word that customers use, because the keywords adapter looks for it in the text.
       outcomes:
         - value: refund

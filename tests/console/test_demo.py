@@ -23,6 +23,12 @@ def test_the_demos_link_opens_a_console_with_something_on_every_page(tmp_path):
             page = visitor.read(path)
             assert (shown in page, "Sample data" in page) == (True, True), path
 
+        api = server.api
+        assert sorted(each["status"] for each in api.all("/appeals")) == ["open", "resolved", "resolved"]
+        assert [each["status"] for each in api.all("/subscriptions")] == ["paused"]
+        assert len(api.all("/proposals", status="pending")) == len(api.all("/legal-holds")) == 1
+        assert api.get("/settings")["workflows.approval"] is False
+
         # A stream that held the shutdown up would be cut off, and reading it to its end would raise.
         with server.http.stream("GET", "/live/queue", headers={"Cookie": f"{COOKIE}={visitor.cookie}"}) as live:
             lines = live.iter_lines()
