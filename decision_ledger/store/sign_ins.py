@@ -1,4 +1,4 @@
-"""Who is signed in to the console. Rows are found by a keyed hash of their token."""
+"""Who is signed in to the console, and which forms they have sent. Rows are found by a keyed hash of their token."""
 
 from datetime import datetime
 
@@ -33,3 +33,13 @@ async def exchange(session: Session, link: str, cookie: str, now: datetime, unti
 
 async def remove(session: Session, id: str) -> None:
     await session.execute("DELETE FROM sign_ins WHERE id = ?", id)
+
+
+async def claim_form(session: Session, id: str, tenant: str, attempt: str, until: datetime) -> bool:
+    """A form that was sent is a token that has been used. Its row names the attempt, which may itself be repeated."""
+    if row := await one(session, "SELECT key_id FROM sign_ins WHERE id = ?", id):
+        return bool(row["key_id"] == attempt)
+    changes = Changes()
+    changes.put(SIGN_INS, {"id": id, "tenant": tenant, "key_id": attempt, "expires_at": to_micros(until), "once": True})
+    await session.write(changes)
+    return True

@@ -1,5 +1,11 @@
 """Chromium, driven as a person would. Anything that a page complains of, or asks of another host, fails the test."""
 
+import os
+import re
+from contextlib import contextmanager
+from pathlib import Path
+
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from decision_ledger.api.console.visit import COOKIE
@@ -13,7 +19,7 @@ expect.set_options(timeout=30_000)  # only so that a broken test does not hang
 class Tabs:
     def __init__(self, browser, url):
         self._browser, self._url = browser, url
-        self._contexts, self._complaints = [], []
+        self._contexts, self._complaints, self._expected = [], [], []
 
     def __enter__(self):
         return self
@@ -21,12 +27,32 @@ class Tabs:
     def __exit__(self, *_):
         for context in self._contexts:
             context.close()
-        assert self._complaints == []
+        assert [each for each in self._complaints if not any(re.search(one, each) for one in self._expected)] == []
+
+    def expect_complaint(self, pattern):
+        self._expected.append(pattern)
+
+    @contextmanager
+    def server_down(self, page):
+        """Meanwhile, no request of this page's browser gets a connection."""
+        self.expect_complaint("ERR_CONNECTION_REFUSED")
+        page.context.route("**/*", lambda route: route.abort("connectionrefused"))
+        yield
+        page.context.unroute("**/*")
 
     def new(self, **options):
-        context = self._browser.new_context(base_url=self._url, viewport=WIDE, **options)
+        context = self._browser.new_context(**{"base_url": self._url, "viewport": WIDE} | options)
         self._contexts.append(context)
-        page, complain = context.new_page(), self._complaints.append
+        return self._watched(context.new_page())
+
+    def beside(self, page, path):
+        """A second tab in the same browser."""
+        other = self._watched(page.context.new_page())
+        other.goto(path)
+        return other
+
+    def _watched(self, page):
+        complain = self._complaints.append
         page.on("console", lambda message: message.type in ("error", "warning") and complain(message.text))
         page.on("pageerror", lambda error: complain(str(error)))
         page.on("request", lambda request: request.url.startswith(self._url) or complain(request.url))
@@ -60,3 +86,41 @@ def download(page, name, role="button"):
 
 def overflows(page):
     return page.evaluate("() => document.documentElement.scrollWidth > innerWidth")
+
+
+def confirm(page):
+    """Says yes to the question that a button has just asked."""
+    with page.expect_navigation():
+        page.get_by_role("dialog").locator("[value=yes]").click()
+
+
+def _looks(page):
+    for size, viewport in (("wide", WIDE), ("phone", PHONE)):
+        for scheme in ("light", "dark"):
+            page.set_viewport_size(viewport)
+            page.emulate_media(color_scheme=scheme)
+            yield f"{size}-{scheme}"
+    page.set_viewport_size(WIDE)
+    page.emulate_media(color_scheme="light")
+
+
+def check_accessible(page):
+    """The page fits its window, and axe-core finds nothing serious: wide and light, and on a phone in the dark."""
+    findings = []
+    for look in _looks(page):
+        if look in ("wide-light", "phone-dark"):
+            findings += [
+                (look, each["id"], node["html"][:200], node["failureSummary"])
+                for each in Axe().run(page).response["violations"]
+                if each["impact"] in ("serious", "critical")
+                for node in each["nodes"][:3]
+            ]
+            findings += [(look, "overflows")] * overflows(page)
+    assert findings == [], page.url
+
+
+def screenshots(page, name):
+    """Saves the page in four looks, if LEDGER_TEST_SCREENSHOTS names a folder."""
+    if folder := os.environ.get("LEDGER_TEST_SCREENSHOTS"):
+        for look in _looks(page):
+            page.screenshot(path=Path(folder, f"{name}-{look}.png"), full_page=True)

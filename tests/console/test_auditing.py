@@ -6,7 +6,7 @@ import json
 from playwright.sync_api import expect
 
 from decision_ledger.evidence import verify_bundle
-from tests.console.browsing import click, download
+from tests.console.browsing import click, confirm, download
 from tests.support.api import Api
 from tests.support.provider import says
 from tests.support.workflows import one_decision, then_tasks
@@ -34,7 +34,7 @@ def test_decisions_are_filtered_in_the_address_and_exported_as_shown(tabs, admin
     rows = page.locator("tbody tr")
     expect(rows).to_have_count(3)
 
-    page.get_by_role("textbox", name="Outcome").fill("refund")
+    page.get_by_role("combobox", name="Outcome").fill("refund")
     click(page, "Filter")
     assert (page.url.partition("?")[2], rows.count()) == ("outcome=refund", 1)
     page.get_by_label("As of").fill(str(before))
@@ -105,9 +105,8 @@ def test_an_admin_pauses_sets_a_cap_and_manages_keys(tabs, admin):
     click(page, "Create a key")
     auditor = Api(admin.http, page.locator(".secret").inner_text())
     auditor.get("/audit")
-    page.once("dialog", lambda dialog: dialog.accept())
-    with page.expect_navigation():
-        page.get_by_role("row", name="outside firm").get_by_role("button", name="Revoke").click()
+    page.get_by_role("row", name="outside firm").get_by_role("button", name="Revoke").click()
+    confirm(page)
     auditor.get("/audit", 401)
 
     click(page, "Overview", "link")

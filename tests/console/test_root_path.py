@@ -64,7 +64,7 @@ def test_every_address_in_every_page_is_under_the_root(server, proxy):
             if shape not in shapes and "/live/" not in address:
                 shapes.add(shape)
                 reply = visitor.get(address.removeprefix(ROOT).replace("&amp;", "&"))
-                assert reply.status_code in (200, 303, 405), address
+                assert reply.status_code in (200, 303), address
                 found += re.findall(r'\b(?:href|action|src|data-\w+)="(/.*?)"', reply.text)
                 found += reply.headers.get_list("location")
     assert {f"{ROOT}{path}" for path in ("/queue/", "/runs/", "/decisions/", "/workflows/flow/draft")} <= shapes

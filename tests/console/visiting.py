@@ -1,14 +1,15 @@
-"""The console over plain HTTP: one visitor, with one cookie."""
+"""The console over plain HTTP: one visitor, with their cookies."""
 
 import html
 import re
+from http.cookies import SimpleCookie
 
 from decision_ledger.api.console.visit import COOKIE
 
 
 class Visitor:
     def __init__(self, http, cookie=""):
-        self.http, self.cookie = http, cookie
+        self.http, self.cookie, self.others = http, cookie, {}
 
     @classmethod
     def signed_in(cls, api):
@@ -17,9 +18,12 @@ class Visitor:
         return visitor
 
     def request(self, method, path, headers=None, **options):
-        headers = {"Cookie": f"{COOKIE}={self.cookie}", **(headers or {})}
+        cookies = "; ".join(f"{name}={value}" for name, value in {COOKIE: self.cookie, **self.others}.items())
+        headers = {"Cookie": cookies, **(headers or {})}
         reply = self.http.request(method, path, headers=headers, follow_redirects=False, **options)
-        self.cookie = reply.cookies.get(COOKIE, self.cookie)
+        for header in reply.headers.get_list("set-cookie"):
+            self.others |= {name: each.value for name, each in SimpleCookie(header).items()}
+        self.cookie = self.others.pop(COOKIE, self.cookie)
         self.http.cookies.clear()
         return reply
 
@@ -56,3 +60,12 @@ def text_of(reply):
 
 def links_in(reply):
     return [html.unescape(link) for link in re.findall('<a [^>]*href="(/.*?)"', reply.text)]
+
+
+def hidden_fields(reply, action):
+    """What the page's first form to this address sends unseen: its tokens, its revision, and what it was drawn with."""
+    form = re.search(f'<form [^>]*method="post" action="{re.escape(html.escape(action))}".*?</form>', reply.text, re.S)[
+        0
+    ]
+    fields = re.findall(r'<input type="hidden" name="(.*?)" value="(.*?)"', form, re.S)
+    return {html.unescape(name): html.unescape(value) for name, value in fields}

@@ -12,6 +12,10 @@ _FILES = {
     file.name: file.read_bytes() for file in Path(__file__).with_name("static").iterdir() if file.suffix in _TYPES
 }
 _HASHES = {name: sha256(content).hexdigest()[:12] for name, content in _FILES.items()}
+_BASIC = ["frame.css", "parts.css", "pages.css", "figures.css"]
+
+STYLESHEETS = _BASIC + sorted(name for name in _FILES if name.endswith(".css") and name not in _BASIC)
+"""Every page has them all. An area's own come last, so that they win."""
 
 
 def address(name: str) -> str:

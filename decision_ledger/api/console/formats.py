@@ -1,5 +1,6 @@
 """How times, numbers and addresses are written. Every time is in UTC, as the filters and the log are."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime
 from typing import Any
@@ -68,6 +69,19 @@ def words(name: str) -> str:
     return name.replace("_", " ").replace(".", " ").strip("/ ").capitalize()
 
 
+def field_name(pointer: str) -> str:
+    """Names the field that a refusal points to, without the path that leads to it."""
+    steps = [step for step in re.split("[/.]", pointer) if step and not step.isdecimal()]
+    return words(steps[-1]) if steps else ""
+
+
+def in_plain_words(warning: Json) -> Json:
+    """Rewords a filter's warning, which the API writes with its parameters' names."""
+    detail = re.sub(r"^`\w+` names", "names", warning["detail"])
+    detail = detail.replace("`until` is not after `since`, and is not itself included", "it must end after it begins")
+    return warning | {"detail": detail.replace("`since` is", "it begins")}
+
+
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else orjson.dumps(value, option=orjson.OPT_INDENT_2).decode()
 
@@ -107,5 +121,5 @@ def is_day(text: str) -> bool:
 FILTERS: tuple[Callable[..., Any], ...] = (
     *(moment, duration, age),
     *(number, counted, percent, score, ceiling, short),
-    *(person, words, as_text, prose, labelled),
+    *(person, words, field_name, in_plain_words, as_text, prose, labelled),
 )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Self, TypeVar
 
 from decision_ledger.api.console.formats import Json
+from decision_ledger.api.console.names import known_names
 from decision_ledger.api.console.visit import Visit
 from decision_ledger.api.evidence import get_checkpoint, get_verifier_key
 from decision_ledger.api.problems import problem_of
@@ -27,16 +28,23 @@ class Listed:
     next: str | None = None
     sequence: int = 0
     refusal: Refused | None = None
+    warnings: list[Json] = field(default_factory=list)
+    """They say why a filter can match nothing."""
+    names: dict[str, list[str]] = field(default_factory=dict)
+    """Each filter that takes a name offers these."""
 
     @classmethod
     async def by(cls, visit: Visit, shape: type[Query], fetch: Callable[[Query], Awaitable[Json]]) -> Self:
+        names = await known_names(visit)
         try:
             query = visit.asked(shape)
             query.limit = query.limit if "limit" in visit.given else _ROWS
             page = await fetch(query)
         except Refused as refusal:
-            return cls(filters_of(visit), refusal=refusal)
-        return cls(filters_of(visit), page["items"], page["next"], page["sequence"])
+            return cls(filters_of(visit), refusal=refusal, names=names)
+        return cls(
+            filters_of(visit), page["items"], page["next"], page["sequence"], None, page.get("warnings") or [], names
+        )
 
 
 def filters_of(visit: Visit) -> dict[str, str]:

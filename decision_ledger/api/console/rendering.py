@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
 
 from decision_ledger import api, samples
-from decision_ledger.api.console import assets, formats, wording
+from decision_ledger.api.console import assets, formats, forms, wording
 from decision_ledger.domain import vocabulary
 
 
@@ -21,7 +21,7 @@ def _templates(root: str) -> Environment:
         undefined=StrictUndefined,
         auto_reload=False,
     )
-    templates.filters.update({each.__name__: each for each in formats.FILTERS})
+    templates.filters.update({each.__name__: each for each in (*formats.FILTERS, forms.as_field)})
     templates.tests["day"] = formats.is_day
     templates.globals.update(
         api=api,
@@ -29,6 +29,7 @@ def _templates(root: str) -> Environment:
         samples=samples,
         vocabulary={name: get_args(values) for name, values in vars(vocabulary).items() if get_args(values)},
         root=root,
+        stylesheets=assets.STYLESHEETS,
         asset=lambda name: root + assets.address(name),
         address=lambda path, /, **query: formats.address(root + path, **query),
     )

@@ -1,8 +1,9 @@
 """One request from a browser, and all that a page can do with it."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from datetime import datetime
 from typing import Any, Concatenate, ParamSpec, TypeVar
+from urllib.parse import unquote
 
 import orjson
 from pydantic import BaseModel
@@ -10,13 +11,17 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from decision_ledger.api.calls import Call, access_to, check_query
+from decision_ledger.api.console import navigation, wording
 from decision_ledger.api.console.formats import address
+from decision_ledger.api.console.forms import Form, as_field
+from decision_ledger.api.console.forms import parsed as parsed
+from decision_ledger.api.console.notices import Notice, opened, sealed, shortened
 from decision_ledger.api.console.rendering import render
+from decision_ledger.api.settings import list_adapters
 from decision_ledger.application.access.sign_ins import new_token
 from decision_ledger.domain.access.settings import Settings
 from decision_ledger.domain.errors import Refused
 from decision_ledger.domain.runs.run import Run
-from decision_ledger.domain.validation import validated
 from decision_ledger.domain.workflows.graph import Graph
 from decision_ledger.store import recorder
 
@@ -25,6 +30,7 @@ Query = TypeVar("Query", bound=BaseModel)
 ApiRoute = Callable[Concatenate[Call, P], Awaitable[Response]]
 
 COOKIE = "ledger_console"
+_NOTICE_COOKIE, _NOTICE_SECONDS = "ledger_notice", 60
 
 
 class Visit(Call):
@@ -32,15 +38,23 @@ class Visit(Call):
         super().__init__(request)
         self.sign_ins = self.ledger.sign_ins
         self.cookie = self.cookies.get(COOKIE) or new_token()
-        """Before signing in it is only a random value, for the sign-in form's token to be bound to."""
+        self.browser, _, token = self.cookie.partition(".")
+        """The cookie's first part is random and outlasts a sign-in, so that other tabs' forms do too."""
+        self.token = token or self.browser
+        """The second part stands for the sign-in."""
+        self.sent = Form()
         self.typed: dict[str, str] = {}
         """These are the fields of the form that was sent."""
+        self.is_taken = False
+        """It is true once that form has been acted on."""
+        self.notice = self._notice_for_this_page()
+        self._next_notice: Notice | None = None
         self.name: str | None = None
         """It is the name on the key, once the visitor is known."""
         self.settings = Settings()
 
     async def identify(self) -> bool:
-        caller = await self.sign_ins.caller(self.cookie)
+        caller = await self.sign_ins.caller(self.token)
         if caller is None:
             return False
         self.caller, self.settings = caller, await caller.configuration.settings()
@@ -54,7 +68,22 @@ class Visit(Call):
 
     @property
     def csrf(self) -> str:
-        return self.ledger.context.keyring.digest("csrf", self.cookie)
+        """Gives a part for the browser and, once the visitor is known, a part for their key in that browser."""
+        digest = self.ledger.context.keyring.digest
+        for_browser = digest("csrf", self.browser)
+        return f"{for_browser}.{digest('csrf', 'key', self.caller.key.id, self.browser)}" if self.name else for_browser
+
+    def new_form_token(self) -> str:
+        return new_token()
+
+    @property
+    def sections(self) -> list[navigation.Section]:
+        return navigation.sections(self.may_open)
+
+    def may_open(self, path: str) -> bool:
+        """The first page has figures only for those who may see the whole tenant's."""
+        needs = list_adapters if path == "/" else self.app.state.pages.get(path)
+        return needs is not None and self.may(needs)
 
     # The API
 
@@ -105,19 +134,87 @@ class Visit(Call):
         check_query(self, list(query.model_fields))
         return parsed(query, self.given)
 
+    # What was sent
+
+    def receive_form(self, form: Form) -> None:
+        self.sent, self.typed = form, dict(form.fields)
+
+    def all_typed(self, name: str) -> list[str]:
+        """Gives every value of a field that a form has several of, such as a group of checkboxes."""
+        return [value for each, value in self.sent.fields if each == name]
+
+    @property
+    def revision(self) -> str:
+        """Gives the revision that the form was drawn from, for `If-Match`. A form without one matches none."""
+        return self.typed.get("revision", "")
+
+    @property
+    def edited(self) -> dict[str, str]:
+        """Gives the fields that were sent, less those that still hold what `ui.was` says they were drawn with."""
+        own = ("csrf", "once", "revision", "confirmed")
+        typed = {name: text.strip() for name, text in self.typed.items() if not (name in own or name[:4] == "was:")}
+        return {name: text for name, text in typed.items() if text != self.typed.get(f"was:{name}")}
+
+    def clashes(self, current: Mapping[str, object]) -> list[str]:
+        """Names the edited fields that somebody else has changed, to something else, since the form was drawn."""
+        return [
+            name
+            for name, text in self.edited.items()
+            if name in current
+            and f"was:{name}" in self.typed
+            and as_field(current[name]) not in (self.typed[f"was:{name}"], text)
+        ]
+
     # Answers
 
     async def page(self, template: str, /, *, status: int = 200, **values: Any) -> Response:
         """A form that was refused is shown again with 200, since browsers report any other status as a fault."""
         return HTMLResponse(await render(template, visit=self, **{"refusal": None} | values), status)
 
-    def go(self, path: str, /, **query: Any) -> Response:
+    def go(
+        self, path: str, /, *, done: str | None = None, warning: str | None = None, is_taken: bool = True, **query: Any
+    ) -> Response:
+        """Leads to another page, which says `done` or `warning` once. A form that ends so has been taken."""
+        page = path.partition("?")[0].partition("#")[0]
+        if self.method == "POST" or done or warning:
+            self.is_taken = is_taken
+            sentence = shortened(warning or wording.DONE.get(done or "", done or ""))
+            taken = self.typed.get("once", "")[:64] if is_taken else ""
+            if sentence or taken:
+                self._next_notice = Notice(page, sentence, "warn" if warning else "good", taken)
+        elif self.notice:
+            self._next_notice = self.notice._replace(path=page)
         return RedirectResponse(address(path, **query), 303)
 
+    def mark_taken(self) -> None:
+        """Says that the form was acted on, where the answer cannot be a redirect: one that shows a secret, say."""
+        self.is_taken, self.notice = True, Notice(self.url.path, taken=self.typed.get("once", ""))
+        self.receive_form(Form())
 
-def parsed(shape: type[Query], fields: dict[str, Any]) -> Query:
-    """Reads numbers and switches from text, which is all that a browser sends."""
-    return validated(shape, fields, strict=False)
+    def pass_on_notice(self, response: Response) -> None:
+        if self._next_notice:
+            self.set_sealed_cookie(response, _NOTICE_COOKIE, list(self._next_notice), _NOTICE_SECONDS)
+        elif self.notice and self.method == "GET":
+            self.set_cookie(response, _NOTICE_COOKIE, "", 0)
+
+    def _notice_for_this_page(self) -> Notice | None:
+        content = self.sealed_cookie(_NOTICE_COOKIE) if self.method == "GET" else None
+        return Notice(*content) if content and unquote(content[0]) == self.scope["path"] else None
+
+    # Cookies
+
+    def set_cookie(self, response: Response, name: str, value: str, seconds: int | None = None) -> None:
+        """Lax, so that a link in a message opens its page. Behind a proxy, only the browser may know of HTTPS."""
+        is_secure = self.url.scheme == "https" or self.headers.get("origin", "").startswith("https://")
+        path = self.scope.get("root_path") or "/"
+        response.set_cookie(name, value, max_age=seconds, path=path, httponly=True, samesite="lax", secure=is_secure)
+
+    def set_sealed_cookie(self, response: Response, name: str, content: list[str], seconds: int) -> None:
+        self.set_cookie(response, name, sealed(self.ledger.context.keyring, self.browser, name, content), seconds)
+
+    def sealed_cookie(self, name: str) -> list[str] | None:
+        value = self.cookies.get(name)
+        return opened(self.ledger.context.keyring, self.browser, name, value) if value else None
 
 
 def as_file(response: Response, name: str) -> Response:

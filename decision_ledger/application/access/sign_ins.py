@@ -12,6 +12,7 @@ from decision_ledger.store import sign_ins
 
 COOKIE_LIFE = timedelta(hours=12)
 LINK_LIFE = timedelta(hours=1)
+FORM_MEMORY = timedelta(days=2)
 
 
 def new_token() -> str:
@@ -54,6 +55,19 @@ class SignIns:
 
     async def end(self, cookie: str) -> None:
         await self._database.write(sign_ins.LOCK, sign_ins.remove, self._id(cookie))
+
+    async def claim_form(self, tenant: str, form: str) -> bool:
+        """Says whether this is the first time that a form has been sent, to any replica."""
+        id, until = self._form_id(form), self._context.now() + FORM_MEMORY
+        return await self._database.write(sign_ins.LOCK, sign_ins.claim_form, id, tenant, new_token(), until)
+
+    async def release_form(self, form: str) -> None:
+        """Lets a form that changed nothing be sent again."""
+        await self._database.write(sign_ins.LOCK, sign_ins.remove, self._form_id(form))
+
+    def _form_id(self, form: str) -> str:
+        """No token hashes to an id with this prefix, so a form's row can never be taken for a link's."""
+        return "form:" + self._id(form)
 
     async def _add(self, key: str, life: timedelta, *, once: bool) -> str:
         caller = await self._identities.authenticate(key)

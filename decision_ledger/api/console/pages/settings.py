@@ -43,7 +43,7 @@ async def add_key(visit: Visit) -> Response:
         created = await visit.use(create_key, wanted)
     except Refused as refusal:
         return await show_settings(visit, refusal)
-    visit.typed.clear()
+    visit.mark_taken()
     return await show_settings(visit, new_key=created)
 
 

@@ -16,48 +16,41 @@ _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 @pages.get("/sign-in", needs=None)
 async def ask_for_key(visit: Visit, refusal: Refused | None = None) -> Response:
+    await visit.identify()
     return _with_cookie(visit, await visit.page("sign_in", refusal=refusal), visit.cookie)
 
 
 @pages.post("/sign-in", needs=None)
 async def sign_in(visit: Visit) -> Response:
     try:
-        cookie = await visit.sign_ins.with_key(visit.typed.get("key", "").strip())
+        token = await visit.sign_ins.with_key(visit.typed.get("key", "").strip())
     except Refused as refusal:
         return await ask_for_key(visit, refusal)
-    return await _enter(visit, cookie)
+    return await _enter(visit, token)
 
 
 @pages.get("/sign-in/{link}", needs=None)
 async def follow_link(visit: Visit, link: str) -> Response:
     try:
-        cookie = await visit.sign_ins.with_link(link)
+        token = await visit.sign_ins.with_link(link)
     except Refused as refusal:
         return visit.go("/") if await visit.identify() else await ask_for_key(visit, refusal)
-    return await _enter(visit, cookie)
+    return await _enter(visit, token)
 
 
 @pages.post("/sign-out", needs=None)
 async def sign_out(visit: Visit) -> Response:
-    await visit.sign_ins.end(visit.cookie)
-    response = visit.go("/sign-in")
-    response.delete_cookie(COOKIE, path=_cookie_path(visit))
-    return response
+    await visit.sign_ins.end(visit.token)
+    return _with_cookie(visit, visit.go("/sign-in"), visit.browser)
 
 
-async def _enter(visit: Visit, cookie: str) -> Response:
-    await visit.sign_ins.end(visit.cookie)  # whoever used this browser before
+async def _enter(visit: Visit, token: str) -> Response:
+    await visit.sign_ins.end(visit.token)  # whoever used this browser before
     wanted = visit.given.get("next", "/")
-    return _with_cookie(visit, visit.go(wanted if _OWN_PATH.fullmatch(wanted) else "/"), cookie)
+    return _with_cookie(visit, visit.go(wanted if _OWN_PATH.fullmatch(wanted) else "/"), f"{visit.browser}.{token}")
 
 
 def _with_cookie(visit: Visit, response: Response, cookie: str) -> Response:
-    """Lax, so that a link in a message opens its page. Behind a proxy, only the browser may know that it is HTTPS."""
     if cookie != visit.cookies.get(COOKIE):
-        is_secure = visit.url.scheme == "https" or visit.headers.get("origin", "").startswith("https://")
-        response.set_cookie(COOKIE, cookie, path=_cookie_path(visit), httponly=True, samesite="lax", secure=is_secure)
+        visit.set_cookie(response, COOKIE, cookie)
     return response
-
-
-def _cookie_path(visit: Visit) -> str:
-    return visit.scope.get("root_path") or "/"
