@@ -247,3 +247,18 @@ def test_deleting_a_subscription_during_a_delivery_leaves_no_row(service, api, r
     other.once(lag=0)
     assert [f"/subscriptions/{row['id']}" for row in service.rows("SELECT id FROM deliveries")] == [other.path]
     assert "ERROR" not in caplog.text
+
+
+def test_a_subscription_takes_a_workflow_and_headers_that_are_never_shown(service, api, receiver):
+    for name in ("flow", "other"):
+        api.publish(one_decision(), name)
+    hook = Hook(api, f"{receiver.url}/hook", workflow="other", headers={"Authorization": "Bearer a-token"})
+    hook.do("rotate-secret")
+    for name in ("flow", "other"):
+        api.start(workflow=name)
+    shown = hook.once(lag=0, workflow="other")
+    assert {json.loads(body)["data"]["workflow"] for body in receiver.bodies()} == {"other"}
+    assert {each.headers["Authorization"] for each in receiver.got["hook"]} == {"Bearer a-token"}
+    assert "a-token" not in str([shown, api.lines(), service.projections()])
+    for headers in ({"Webhook-Id": "x"}, {"X-A": "a\r\nX-B: b"}, {"a b": "c"}):
+        api.post("/subscriptions", {"url": receiver.url, "headers": headers}, 422)

@@ -1,5 +1,6 @@
 import pytest
 
+from decision_ledger.evidence import verify_bundle
 from tests.support.provider import fails, says
 from tests.support.workflows import FALLBACK, one_decision, then_tasks
 
@@ -37,3 +38,12 @@ def history(service, api):
     api.start({"main": says("refund", 0.1), "second": says("dismiss", 0.7)})
     day_ends()
     return days
+
+
+@pytest.fixture
+def verify(tmp_path, api):
+    def verify(content, keys=None, **options):
+        (tmp_path / "bundle.zip").write_bytes(content)
+        return verify_bundle(tmp_path / "bundle.zip", keys or api.vkey, **options)
+
+    return verify

@@ -1,5 +1,3 @@
-import hashlib
-import io
 import json
 import random
 import zipfile
@@ -7,39 +5,10 @@ import zipfile
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from decision_ledger.evidence import NotVerified, derivation, verify_bundle
+from decision_ledger.evidence import NotVerified, derivation
 from decision_ledger.evidence.notes import Checkpoint, VerifierKey, base64
+from tests.support.bundles import files_in, forged, zipped
 from tests.support.workflows import one_decision
-
-
-@pytest.fixture
-def verify(tmp_path, api):
-    def verify(content, keys=None, **options):
-        (tmp_path / "bundle.zip").write_bytes(content)
-        return verify_bundle(tmp_path / "bundle.zip", keys or api.vkey, **options)
-
-    return verify
-
-
-def files_in(content):
-    with zipfile.ZipFile(io.BytesIO(content)) as zip:
-        return {name: zip.read(name) for name in zip.namelist()}
-
-
-def zipped(files, compression=zipfile.ZIP_DEFLATED):
-    with zipfile.ZipFile(content := io.BytesIO(), "w", compression) as zip:
-        for name, each in files.items():
-            zip.writestr(name, each)
-    return content.getvalue()
-
-
-def forged(content, changes, **manifest):
-    """A careful forger also puts the manifest's hashes right."""
-    files = files_in(content) | changes
-    hashes = {name: hashlib.sha256(each).hexdigest() for name, each in files.items() if name != "manifest.json"}
-    return zipped(
-        files | {"manifest.json": json.dumps(json.loads(files["manifest.json"]) | {"files": hashes} | manifest)}
-    )
 
 
 @pytest.mark.parametrize("in_memory", [0, 2000])
@@ -129,7 +98,8 @@ def test_b16_each_kind_of_damage_is_named(api, history, verify):
         (forged(content, {}, counts={"entries": 1, "decisions": 6}), "counts"),
         (forged(content, {}, export_id="another"), "no record of the export"),
         (forged(content, {}, files={}), "hash of checkpoint"),
-        (forged(content, {}, format=2), "newer release"),
+        (forged(content, {}, format=3), "newer release"),
+        (forged(content, {}, format=2), "manifest.json is malformed"),
         (forged(content, {"extra.txt": b""}), "not part of it"),
         (zipped({name: each for name, each in files.items() if name != "proof.json"}), "no proof.json"),
         (forged(content, {"decisions.csv": b"forged"}) + content, "belong to none of its files"),

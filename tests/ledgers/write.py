@@ -134,6 +134,7 @@ def contest(service, api, decision):
     appeal = api.post(f"/decisions/{decision['id']}/appeal", {"note": "a complaint"}, 201)
     api.post(f"/appeals/{appeal['id']}/resolve", {"outcome": "refund"}, 403)
     api.as_new("reviewer").post(f"/appeals/{appeal['id']}/resolve", {"outcome": "refund", "note": "a finding"})
+    api.get(f"/decisions/{decision['id']}/input")
     api.as_new("auditor").get(f"/decisions/{decision['id']}/input", 403)
     api.post("/subject-reports", {"subject": "a subject"})
     api.publish(one_decision(escalation={"dueSeconds": 1}), "patient")

@@ -54,10 +54,7 @@ def test_the_examples_print_what_they_say(tmp_path):
                 )
                 assert done.stdout.splitlines() == re.findall(r"print\(.*  # (.*)", source), done.stderr
 
-        commands = re.findall(
-            r"decision-ledger ((?:export|decisions|checkpoint|verify) [^`\n]*)", text_of("docs/auditing.md")
-        )
-        script = "".join(f"decision-ledger {command}\n" for command in commands)
+        script = "".join(blocks("docs/auditing.md", "sh"))
         assert "Verified" in shell(script, env | {"VKEY": server.api.vkey}, tmp_path)
 
         (tmp_path / "new-home").mkdir()

@@ -5,7 +5,7 @@ from tests.support.provider import says
 from tests.support.service import running
 from tests.support.workflows import one_decision, then_tasks
 
-ROLES = ("service", "reviewer", "auditor", "subscriber", "admin")
+ROLES = ("service", "reviewer", "auditor", "subscriber", "privacy", "admin")
 # Who may call each route, besides admins.
 ACCESS = {
     "POST /runs": "service",
@@ -68,11 +68,21 @@ ACCESS = {
     "POST /subscriptions/{id}/replay": "",
     "POST /subscriptions/{id}/rotate-secret": "",
     "POST /exports": "auditor",
-    "POST /erasures": "",
-    "POST /legal-holds": "",
-    "GET /legal-holds": "auditor",
-    "DELETE /legal-holds": "",
-    "DELETE /legal-holds/{id}": "",
+    "GET /stats": "auditor",
+    "GET /actions": "auditor",
+    "GET /changes": "auditor",
+    "GET /oversight/reviewers": "auditor",
+    "GET /audit/witnesses": "auditor subscriber",
+    "POST /decisions/{id}/appeal": "service reviewer",
+    "GET /appeals": "reviewer auditor",
+    "GET /appeals/{id}": "service reviewer auditor",
+    "POST /appeals/{id}/resolve": "reviewer",
+    "POST /subject-reports": "privacy",
+    "POST /erasures": "privacy",
+    "POST /legal-holds": "privacy",
+    "GET /legal-holds": "auditor privacy",
+    "DELETE /legal-holds": "privacy",
+    "DELETE /legal-holds/{id}": "privacy",
     "GET /settings": "auditor",
     "PATCH /settings": "",
     "GET /adapters": "auditor",
@@ -88,6 +98,7 @@ BODIES = {
     "replay": {"after": 0},
     "override": {"outcome": "refund"},
     "review": {"outcome": "refund"},
+    "resolve": {"outcome": "refund"},
     "check-input": {"input": "x"},
 }
 
@@ -130,6 +141,7 @@ def test_another_tenants_things_are_not_found_or_listed(service, api):
         "keys": api.id,
     }
     ids["legal-holds"] = api.post("/legal-holds", {"subject": "someone"})["id"]
+    ids["appeals"] = api.post(f"/decisions/{api.all('/decisions', final=True)[0]['id']}/appeal", {}, 201)["id"]
     ids["subscriptions"] = api.post("/subscriptions", {"url": "http://127.0.0.1:1/"}, 201)["id"]
     api.as_new("admin")
     api.call("PATCH", "/settings", {"workflows.approval": True})
@@ -143,6 +155,9 @@ def test_another_tenants_things_are_not_found_or_listed(service, api):
             stranger.call(method, path, {"lease": task["lease"]} if kind == "tasks" else BODIES.get(rest[-1]), 404)
     for path in ("/runs", "/decisions", "/escalations", "/workflows", "/legal-holds", "/subscriptions", "/proposals"):
         assert stranger.all(path) == []
+    for path in ("/appeals", "/stats", "/actions", "/oversight/reviewers"):
+        assert stranger.all(path) == []
+    assert stranger.post("/subject-reports", {"subject": "someone"})["decisions"] == []
     for target in ({"run_id": run["id"]}, {"decision_id": made["id"]}, {"key_id": api.id}):
         stranger.post("/erasures", target, 404)
     assert stranger.post("/erasures", {"subject": "someone"})["runs"] == 0
@@ -200,6 +215,9 @@ def test_a_key_that_is_limited_to_another_workflow_sees_and_does_nothing_on_any_
     recorded = api.post("/systemone", asking)["decision_ids"]["q"]
     [made], limited = run["decisions"], api.as_new(role, workflows=["own"])
     ids = {"runs": run["id"], "tasks": task["id"], "decisions": made["id"], "escalations": made["escalation_id"]}
+    ids["appeals"] = api.post(
+        f"/decisions/{api.all('/decisions', workflow='flow', final=True)[0]['id']}/appeal", {}, 201
+    )["id"]
     start = {"workflow": "flow", "input": "x"}
     bodies = BODIES | {"runs": start, "batch": {"runs": [start]}, "claim": {"queue": "pay"}, "systemone": asking}
     bodies["reviews"] = {"reviews": [{"decision_id": made["id"], "outcome": "refund"}]}
@@ -216,7 +234,8 @@ def test_a_key_that_is_limited_to_another_workflow_sees_and_does_nothing_on_any_
                 assert [item for item in shown if item.get("workflow") != "own"] == [], route
             elif not reply.is_success:
                 assert reply.status_code == (404 if role in ACCESS[route] and "{id}" in route else 403), route
-    assert api.events() == before
+    refusals = ["ledger.read.refused"] * 2 if role == "service" else []
+    assert [each["type"] for each in api.events()[len(before) :]] == refusals
 
     own = api.start({"main": says("refund", 0.1)}, "own")
     assert [each["id"] for each in limited.all("/runs")] == [own["id"]]

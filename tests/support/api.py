@@ -65,6 +65,15 @@ class Api:
     def answer(self, run, answer, status=200, index=0, **body):
         return self.post(f"/escalations/{run['decisions'][index]['escalation_id']}/{answer}", body or None, status)
 
+    def review(self, run, outcome, **body):
+        return self.post(f"/decisions/{run['decisions'][0]['id']}/review", {"outcome": outcome, **body})
+
+    def appeal(self, run, status=201, **body):
+        return self.post(f"/decisions/{run['decisions'][0]['id']}/appeal", body, status)
+
+    def resolve(self, appeal, outcome, status=200, **body):
+        return self.post(f"/appeals/{appeal['id']}/resolve", {"outcome": outcome, **body}, status)
+
     def claim(self, queue, **more):
         return self.post("/tasks/claim", {"queue": queue, **more})["items"]
 
@@ -94,10 +103,9 @@ class Api:
     def vkey(self):
         return self.get("/audit/key")["vkey"]
 
-    def export(self, format, sample=None, extends=None, **filters):
-        reply = self.request(
-            "POST", "/exports", json={"format": format, "filters": filters, "sample": sample, "extends": extends}
-        )
+    def export(self, format, sample=None, extends=None, table="decisions", bundle_format=None, **filters):
+        order = {"format": format, "table": table, "filters": filters, "sample": sample, "extends": extends}
+        reply = self.request("POST", "/exports", json=order | {"bundle_format": bundle_format})
         assert reply.status_code == 200, reply.text
         return reply.content
 

@@ -1,6 +1,7 @@
 """Erases private text. The record of decisions stays."""
 
 import asyncio
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from typing import NoReturn
@@ -25,6 +26,14 @@ _MOST_PASSES = 5
 _FEW_RUNS = 10
 
 
+@dataclass
+class _Progress:
+    """Runs stay cancelled over all of an erasure's tries, and their inputs go as they end. So both are counted here."""
+
+    cancelled: int = 0
+    texts: set[str] = field(default_factory=set)
+
+
 class Erasure:
     def __init__(self, transactions: Transactions, canceller: Canceller) -> None:
         self._transactions, self._context, self._canceller = transactions, transactions.context, canceller
@@ -34,7 +43,7 @@ class Erasure:
         """Cancels the target's live runs, and then erases all of it in one commit."""
         async with self._shares.turn(caller.tenant, "erasing"):
             await self._shares.before_erasure(caller.tenant)
-            erased = await self._erase(caller, target, cancelled=[])
+            erased = await self._erase(caller, target, _Progress())
         await self._scrubs.submit(None, caller.tenant)
         return erased
 
@@ -55,50 +64,50 @@ class Erasure:
         return erasures
 
     @retry_on_conflict
-    async def _erase(self, caller: Caller, target: Target, cancelled: list[str]) -> records.Erased:
-        """The runs that it cancels stay cancelled, so `cancelled` gathers them over all its tries."""
+    async def _erase(self, caller: Caller, target: Target, so_far: _Progress) -> records.Erased:
         async with self._transactions.of(caller) as tx:
             id, handle = new_id("erasure"), await self._handle(tx, target)
             # More runs can arrive all the while. The last few are cancelled under the lock, where none can.
             for _ in range(_MOST_PASSES):
-                is_held, live = await tx.read(_held_and_live, handle)
-                if is_held:
-                    _refuse(tx, id, target, len(cancelled))
-                cancelled += await self._cancel(tx, live)
+                covered, live = await tx.read(_covered_and_live, handle)
+                if covered.holds:
+                    _refuse(tx, id, target, so_far.cancelled)
+                so_far.texts.update(covered.texts)
+                so_far.cancelled += await self._cancel(tx, live)
                 if len(live) <= _FEW_RUNS:
                     break
-            tx.under_lock(partial(_erase_covered, tx, id, target, handle, len(cancelled)))
+            tx.under_lock(partial(_erase_covered, tx, id, target, handle, so_far))
         assert tx.receipt
         done = tx.receipt.entries[-1].event
         assert isinstance(done, ev.ErasureCompleted)
         return records.Erased(id=id, **done.model_dump(include=set(records.Erased.model_fields), exclude_defaults=True))
 
-    async def _cancel(self, tx: UnitOfWork, live: list[str]) -> list[str]:
-        waiting, cancelled = iter(live), list[str]()
+    async def _cancel(self, tx: UnitOfWork, live: list[str]) -> int:
+        waiting, cancelled = iter(live), 0
         while group := list(islice(waiting, self._shares.width(tx.tenant))):
             done = await asyncio.gather(*(self._canceller.cancel_if_live(tx.tenant, id, tx.actor) for id in group))
-            cancelled += (id for id, was_live in zip(group, done, strict=True) if was_live)
+            cancelled += sum(done)
             await self._shares.give_way(tx.tenant)
         return cancelled
 
 
 async def _preview(session: Session, handle: str) -> ErasurePreview:
-    covered = await private.covered_by(session, handle)
+    covered, live = await _covered_and_live(session, handle)
     runs, decisions = await runs_and_decisions(session, covered.vaults)
     return ErasurePreview(
         dry_run=True,
         runs=runs,
         decisions=decisions,
         texts=len(covered.texts),
-        cancelled=len(await run_trace.live_with_stems(session, covered.vaults)),
+        cancelled=len(live),
         examples=len(await examples.outcomes_of(session, covered.texts)),
         holds=covered.holds,
     )
 
 
-async def _held_and_live(session: Session, handle: str) -> tuple[bool, list[str]]:
+async def _covered_and_live(session: Session, handle: str) -> tuple[private.Holdings, list[str]]:
     covered = await private.covered_by(session, handle)
-    return bool(covered.holds), await run_trace.live_with_stems(session, covered.vaults)
+    return covered, await run_trace.live_with_stems(session, covered.vaults)
 
 
 def _refuse(tx: UnitOfWork, id: str, target: Target, cancelled: int) -> NoReturn:
@@ -109,12 +118,13 @@ def _refuse(tx: UnitOfWork, id: str, target: Target, cancelled: int) -> NoReturn
 
 
 async def _erase_covered(
-    tx: UnitOfWork, id: str, target: Target, handle: str, cancelled: int, session: Session
+    tx: UnitOfWork, id: str, target: Target, handle: str, so_far: _Progress, session: Session
 ) -> bool:
     """Runs under the write lock. It gives up only if a legal hold has been placed meanwhile."""
     covered = await private.covered_by(session, handle)
     if covered.holds:
         return False
+    cancelled = so_far.cancelled
     for run_id in await run_trace.live_with_stems(session, covered.vaults):
         if (case := await tx.case_without_texts(session, run_id)) and not case.run.ended:
             case.cancel(tx.command)
@@ -129,7 +139,7 @@ async def _erase_covered(
         target_id=target.id,
         runs=runs,
         decisions=decisions,
-        texts=len(covered.texts),
+        texts=len(so_far.texts.union(covered.texts)),
         cancelled=cancelled,
         examples=await examples.erase(session, tx.changes, covered.texts),
     )
