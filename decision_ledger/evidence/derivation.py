@@ -116,7 +116,11 @@ class Decisions(Derivation):
                 self._spool.write(orjson.dumps(self._recent.popitem(last=False)[1], option=orjson.OPT_APPEND_NEWLINE))
         elif type in _CHANGES:
             change = _CHANGES[type](data)
-            if type in _ANSWERS and data["actor"]["id"] in self._filters.get("exclude_actor", ()):
+            if (
+                (excluded := self._filters.get("exclude_actor"))
+                and type in _ANSWERS
+                and data["actor"]["id"] in excluded
+            ):
                 change["is_excluded"] = True
             if change and (recent := self._recent.get(data["decision_id"])):
                 recent.update(_small(change))

@@ -49,7 +49,9 @@ def test_a_second_answer_is_refused_and_on_record(first, saying, answer):
 
 def test_nothing_expires_early_or_when_told_to_keep_waiting():
     Given(due_in_a_minute("end_run"), UNSURE).after(59).when(does("wake")).then()
-    Given(due_in_a_minute("keep_waiting"), UNSURE).after(61).when(does("wake")).then()
+    Given(due_in_a_minute("keep_waiting"), UNSURE).after(61).when(does("wake")).then("escalation.overdue").when(
+        does("wake")
+    ).then()
 
 
 def test_an_expiry_can_take_the_safest_outcome():

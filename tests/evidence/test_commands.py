@@ -80,7 +80,8 @@ def test_the_signing_key_is_checked_at_start_up_and_can_be_rotated(installation)
     wrong = installation.command("serve", "--port", 0, code=1, LEDGER_SIGNING_KEY="not the key that it was made with")
     assert wrong.stderr.startswith("error: The signing key does not match")
     installation.command("keys", "rotate-signing")
-    assert Checkpoint.open(server.api.checkpoint(), [VerifierKey.parse(server.api.vkey)]).size == 2
+    assert Checkpoint.open(server.api.checkpoint(), [VerifierKey.parse(server.api.vkey)]).size == 3
+    assert server.api.events()[-1]["data"]["previous_vkey"] == old
     assert server.api.vkey != old
 
 

@@ -4,7 +4,8 @@ import json
 
 import pyarrow.parquet
 
-from decision_ledger.application.audit import exports
+from decision_ledger.application.audit import tables
+from decision_ledger.application.audit.exports import Order
 from tests.support.workflows import decision, then_tasks
 
 NOTES = [
@@ -59,7 +60,7 @@ def test_b10_text_stays_text_in_csv_and_is_exact_in_the_other_formats(api):
 
 
 def test_every_format_has_what_the_list_has_for_any_filter(api, history, monkeypatch):
-    monkeypatch.setattr(exports, "_PAGE", 2)
+    monkeypatch.setattr(tables, "_PAGE", 2)
     for filters in (
         {},
         {"workflow": "other"},
@@ -79,11 +80,13 @@ def test_every_format_has_what_the_list_has_for_any_filter(api, history, monkeyp
 
 
 def test_an_export_shows_one_position_whatever_happens_while_it_streams(service, api, monkeypatch):
-    monkeypatch.setattr(exports, "_PAGE", 2)
+    monkeypatch.setattr(tables, "_PAGE", 2)
     api.publish(then_tasks())
     runs = [api.start() for _ in range(6)]
     caller = service.call(service.ledger.directory.authenticate, api.key)
-    chunks = service.call(service.ledger.exports.start, caller, "jsonl", {"outcome": "refund"}, None, None).chunks
+    chunks = service.call(
+        service.ledger.exports.start, caller, Order("jsonl", "decisions", {"outcome": "refund"})
+    ).chunks
     content = service.call(anext, chunks)
     for run in runs:
         api.override(run, "dismiss")
@@ -122,7 +125,7 @@ def test_each_export_is_recorded_without_its_subject(api):
 
 def test_a_bad_request_names_its_field_and_is_not_recorded(api):
     for body, pointer in [
-        ({"format": "xlsx"}, "/format"),
+        ({"format": "xls"}, "/format"),
         ({"format": "csv", "filters": {"outcom": "x"}}, "/filters/outcom"),
         ({"format": "csv", "filters": {"since": 5}}, "/filters/since"),
         ({"format": "csv", "filters": {"min_confidence": True}}, "/filters/min_confidence"),

@@ -206,7 +206,7 @@ def test_a_signing_key_that_is_wrong_or_retired_is_refused(config, service, api)
         with pytest.raises(BadConfig, match="does not match"):
             other.call(other.ledger.notary.check_key)
         other.call(other.ledger.notary.rotate_key)
-        assert opened(Api(other.http, api.key)).size == 2
+        assert opened(Api(other.http, api.key)).size == 3
     assert api.get("/audit/checkpoint", 500)["code"] == "cannot_sign"
     with running(first, service.clock) as other, pytest.raises(BadConfig, match="already used"):
         other.call(other.ledger.notary.rotate_key)

@@ -70,8 +70,9 @@ def test_everything_goes_on_working_through_two_rotations(config):
 
 def test_a_server_with_the_old_key_writes_nothing_more(config, service, api):
     api.publish(one_decision())
-    entries = len(api.lines())
     rotate(config)
+    entries = len(api.lines())
+    assert api.events()[-1]["type"] == "ledger.secret_key.rotated"
     api.start(status=503)
     assert (service.http.get("/readyz").status_code, len(api.lines())) == (503, entries)
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from dataclasses import replace
 
 import pyarrow.parquet
@@ -138,8 +139,8 @@ def test_an_export_has_inputs_only_for_a_key_that_may_read_them_and_says_so(conf
 def test_a_bundle_refuses_what_its_format_cannot_prove(api):
     new = {"reference": "a", "attributes": "region:north", "workflow_version": 1, "draft": False, "rule": "large"}
     for name, value in new.items():
-        problem = exported(api, "bundle", 422, filters={name: value}).json()
-        assert problem["detail"].startswith(f"/filters/{name}: a bundle cannot prove this filter")
+        problem = exported(api, "bundle", 422, filters={name: value}, bundle_format=1).json()
+        assert re.match(f"/filters/{name}: a bundle (of format 1 )?cannot prove this filter", problem["detail"])
     assert exported(api, "bundle", 422, include=["input"]).json()["issues"][0]["pointer"] == "/include"
 
 

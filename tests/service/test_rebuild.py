@@ -15,6 +15,7 @@ def make_history(api):
     api.post("/subscriptions/" + api.post("/subscriptions", {"url": "http://127.0.0.1:1/"}, 201)["id"] + "/pause")
     runs = api.start_many([{"main": says("refund", confidence)} for confidence in (0.1, 0.2, 0.3, 0.9, 0.95, 1.0)])
     api.answer(runs[0], "reject")
+    api.appeal(runs[0])
     api.override(runs[1], "dismiss")
     api.report(api.claim("pay", limit=2)[0], "complete")
     api.as_new("admin")
