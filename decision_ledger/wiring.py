@@ -25,6 +25,7 @@ from decision_ledger.application.learning.schedule import Schedule
 from decision_ledger.application.learning.teaching import Teaching
 from decision_ledger.application.learning.training import Training
 from decision_ledger.application.oversight.appeals import Appeals
+from decision_ledger.application.oversight.calibrating import Calibrator
 from decision_ledger.application.oversight.disclosures import Disclosures
 from decision_ledger.application.oversight.overrides import Overrides
 from decision_ledger.application.oversight.reports import Reports
@@ -36,12 +37,14 @@ from decision_ledger.application.privacy.retention import Retention
 from decision_ledger.application.privacy.subject_reports import SubjectReports
 from decision_ledger.application.runs.asking import Asker
 from decision_ledger.application.runs.cancelling import Canceller
+from decision_ledger.application.runs.claims import Claims
 from decision_ledger.application.runs.deciding import Decider
 from decision_ledger.application.runs.questions import Questions
 from decision_ledger.application.runs.shadows import Shadows
 from decision_ledger.application.runs.starting import Starter
 from decision_ledger.application.runs.tasks import Tasks
 from decision_ledger.application.runs.timers import Timers
+from decision_ledger.application.runs.viewing import RunViews
 from decision_ledger.application.transaction import Transactions
 from decision_ledger.application.workflows.adapters import RegisteredAdapters, registry_of
 from decision_ledger.application.workflows.brakes import Brakes
@@ -62,6 +65,7 @@ from decision_ledger.oidc.issuer import issuers_of
 from decision_ledger.projections.rebuild import reproject
 from decision_ledger.projections.registry import project
 from decision_ledger.store import identity, migrations, signing_keys
+from decision_ledger.store.announcements import Announcements
 from decision_ledger.store.clock import DatabaseClock
 from decision_ledger.store.continuity import Continuity
 from decision_ledger.store.database import Database, Patience
@@ -113,7 +117,8 @@ class Ledger:
         self.proposals, self.brakes = Proposals(transactions), Brakes(transactions)
         self.tries, self.shadows = Tries(transactions, asker), Shadows(transactions, asker)
         self.decider, self.canceller = Decider(transactions, asker, self.shadows), Canceller(transactions)
-        self.starter = Starter(transactions, asker, self.decider, self.canceller)
+        self.run_views, self.claims = RunViews(context), Claims(transactions)
+        self.starter = Starter(transactions, asker, self.decider, self.canceller, self.run_views)
         self.tasks, self.timers = Tasks(transactions, registry, self.decider), Timers(transactions, self.decider)
         self.questions = Questions(transactions, registry, asker)
         self.teaching, self.training = Teaching(transactions), Training(transactions, registry)
@@ -124,6 +129,7 @@ class Ledger:
             Reviews(transactions, self.brakes),
         )
         self.disclosures, self.reports = Disclosures(transactions), Reports(transactions)
+        self.calibrator = Calibrator(transactions)
         self.erasure, self.legal_holds = Erasure(transactions, self.canceller), LegalHolds(transactions)
         self.appeals, self.subject_reports = Appeals(transactions, self.brakes), SubjectReports(transactions)
         self.retention, self.summariser = Retention(context), Summariser(transactions)
@@ -138,6 +144,10 @@ class Ledger:
 
         self.metrics = Metrics()
         context.recorder.on_commit.append(self.metrics.count_entries)
+
+    def end_waits(self) -> None:
+        self.feed.end()
+        self.claims.idle.end()
 
     async def delivery_lag(self, session: Session) -> dict[str, int]:
         return {each.channel.name: await each.lag(session) for each in self.dispatchers}
@@ -189,6 +199,7 @@ async def open_ledger(
             config.limits,
             config.engine,
             tasks := Background(config.limits.steps_at_once),
+            Announcements(database, recorder, config.engine.tick_seconds),
         )
         ledger = Ledger(config, context, ledger_id, registry, relays, resolver or ThreadedResolver(), database_clock)
         if background:
@@ -203,7 +214,9 @@ async def open_ledger(
             for loop in loops:
                 loop.cancel()
             await asyncio.gather(*loops, return_exceptions=True)
+            ledger.end_waits()
             await ledger.feed.close()
+            await context.announcements.close()
             await asyncio.gather(tasks.finish(_SHUTDOWN_SECONDS), *(each.close() for each in ledger.dispatchers))
             await ledger.shadows.finish()
             await recorder.finish()

@@ -62,7 +62,7 @@ async def get_calibration(
 ) -> Response:
     """The figures are for `group`, the latest of the `groups` that match."""
     options = query.model_dump(exclude={"since", "until"})
-    return reply(await call.ledger.reports.calibration(call.caller, period=query.period, **options))
+    return reply(await call.ledger.calibrator.report(call.caller, period=query.period, **options))
 
 
 @routes.get("/oversight", response_model=Page[reports.StepOversight])

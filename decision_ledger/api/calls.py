@@ -64,7 +64,9 @@ class Call(Request):
 
     def check_batch(self, field: str, items: Collection[object]) -> None:
         if len(items) > (most := self.ledger.context.limits.batch_runs):
-            raise Refused("too_large", f"/{field}: has {len(items)} {field}; the most is {most}")
+            raise Refused(
+                "too_large", f"/{field}: has {len(items)} {field}; the most is {most}", **{f"most_{field}": most}
+            )
 
     def window(self, query: PageQuery) -> Window:
         most_bytes, workflows = self.ledger.context.limits.page_bytes, self.caller.key.scope.workflows

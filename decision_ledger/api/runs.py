@@ -10,7 +10,7 @@ from decision_ledger.api.queries import OfRunsQuery
 from decision_ledger.application.runs.starting import LONGEST_KEY, BatchedRun, Started, StartRun
 from decision_ledger.client import records
 from decision_ledger.delivery.run_waits import until_settled
-from decision_ledger.domain.errors import Refused, invalid
+from decision_ledger.domain.errors import invalid
 from decision_ledger.domain.validation import Shape
 from decision_ledger.domain.vocabulary import RunStatus
 from decision_ledger.projections import run_trace
@@ -69,9 +69,7 @@ async def start_runs(
     call: Annotated[Call, allow("service")], body: Annotated[Batch, body_of(Batch, batch=True)]
 ) -> Response:
     """One item for each run, in order."""
-    most = call.ledger.context.limits.batch_runs
-    if len(body.runs) > most:
-        raise Refused("too_large", f"/runs: has {len(body.runs)} runs; the most is {most}", most_runs=most)
+    call.check_batch("runs", body.runs)
     call.ledger.context.background.check_room()
     results = await call.ledger.starter.start_batch(call.caller, body.runs)
     return reply({"items": [_item(result) for result in results]})

@@ -42,7 +42,7 @@ async def _serving(config: Config) -> AsyncIterator[Ledger]:
         # Beside a busy thread, the event loop waits this long after each system call. A run makes dozens.
         sys.setswitchinterval(0.0001)
         for number in (signal.SIGINT, signal.SIGTERM):
-            _also_on(number, ledger.feed.end)
+            _also_on(number, ledger.end_waits)
         yield ledger
 
 

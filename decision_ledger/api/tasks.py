@@ -1,16 +1,16 @@
+import asyncio
 from typing import Annotated, Any
 
 from fastapi import Response
-from pydantic import Field
+from pydantic import Field, SkipValidation
 
 from decision_ledger.api.bodies import body_of
 from decision_ledger.api.calls import Call, allow, router
-from decision_ledger.api.problems import reply
-from decision_ledger.application.runs.supplied import GivenAnswers
+from decision_ledger.api.problems import problem_of, reply
+from decision_ledger.application.runs.tasks import BatchedCompletion, Completion
 from decision_ledger.client import records
 from decision_ledger.domain import ids
 from decision_ledger.domain.validation import Shape, Text
-from decision_ledger.projections import run_trace
 
 routes = router("Tasks")
 
@@ -26,8 +26,8 @@ class Report(Shape):
     output: Any = Field(None, description="Kept only by `complete`")
 
 
-class Completion(Report):
-    answers: Annotated[GivenAnswers, Field(description="By step, for later `caller` adapters")] | None = None
+class Completions(Shape):
+    tasks: list[SkipValidation[BatchedCompletion]]  # They are checked one by one, so that a bad item fails alone.
 
 
 class FailureReport(Report):
@@ -35,14 +35,37 @@ class FailureReport(Report):
 
 
 async def _run_of(call: Call, task_id: str) -> records.Run:
-    return await call.find("run", run_trace.get, ids.run_of(task_id))
+    return await call.ledger.run_views.of(call.caller, ids.run_of(task_id))
 
 
 @routes.post("/tasks/claim", response_model=records.Items[records.Task])
 async def claim_tasks(call: Annotated[Call, allow("service")], body: Annotated[Claim, body_of(Claim)]) -> Response:
     """A task's first claim starts it, after which the decision before it can no longer be overridden."""
-    tasks = await call.ledger.tasks.claim(call.caller, body.queue, body.limit, body.wait_seconds, call.is_disconnected)
+    left = asyncio.create_task(_until_disconnected(call))
+    try:
+        tasks = await call.ledger.claims.claim(call.caller, body.queue, body.limit, body.wait_seconds, left)
+    finally:
+        left.cancel()
     return reply(records.Items(items=tasks))
+
+
+async def _until_disconnected(call: Call) -> None:
+    while (await call.receive())["type"] != "http.disconnect":
+        pass
+
+
+@routes.post("/tasks/complete", response_model=records.Items[records.BatchItem])
+async def complete_tasks(
+    call: Annotated[Call, allow("service")], body: Annotated[Completions, body_of(Completions, batch=True)]
+) -> Response:
+    """One item for each task, in order: its `run`, or an `error`."""
+    call.check_batch("tasks", body.tasks)
+
+    async def item(result: str | Exception) -> dict[str, Any]:
+        return {"error": problem_of(result)} if isinstance(result, Exception) else {"run": await _run_of(call, result)}
+
+    results = await call.ledger.tasks.complete_batch(call.caller, body.tasks)
+    return reply({"items": await asyncio.gather(*map(item, results))})
 
 
 @routes.post("/tasks/{id}/complete", response_model=records.Run)

@@ -13,6 +13,7 @@ from decision_ledger.config.limits import Limits
 from decision_ledger.config.options import EngineOptions
 from decision_ledger.documents import check_value
 from decision_ledger.domain.errors import Refused
+from decision_ledger.store.announcements import Announcements
 from decision_ledger.store.canonical import canonical
 from decision_ledger.store.continuity import Continuity
 from decision_ledger.store.database import Database
@@ -42,6 +43,7 @@ class Context:
     limits: Limits
     options: EngineOptions
     background: Background
+    announcements: Announcements
 
     def today(self) -> str:
         """Names the day that the cap counts in, which begins at midnight UTC."""

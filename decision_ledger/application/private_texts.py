@@ -39,9 +39,6 @@ class PrivateTexts:
         self._note: str | None = None
         self._note_hash: str | None = None
 
-    async def load(self, session: Session, vault: Vault | None, run: Run, now: datetime) -> None:
-        self.vault, self.live = vault, await vault.read(session, _live_names(run), now) if vault else {}
-
     async def recover_input(self, session: Session, decision: Decision, now: datetime) -> None:
         """Takes an ended run's input and outputs from the copy that an open spot check or appeal has."""
         if self.vault:

@@ -5,6 +5,7 @@ Nothing is locked meanwhile. If another command changed the same things first, t
 """
 
 from collections.abc import Awaitable, Callable, Coroutine
+from datetime import datetime
 from functools import wraps
 from typing import Any, Literal, NamedTuple, ParamSpec, Self, TypeVar
 
@@ -22,15 +23,18 @@ from decision_ledger.domain.runs.case import Case
 from decision_ledger.domain.runs.decision import Decision
 from decision_ledger.domain.runs.escalation import Escalation
 from decision_ledger.domain.runs.run import Run
+from decision_ledger.domain.times import time_of
 from decision_ledger.domain.values import Actor
 from decision_ledger.domain.workflows.graph import Graph
 from decision_ledger.domain.workflows.workflow import Workflow
 from decision_ledger.store import recorder
 from decision_ledger.store.asks import ASKS
+from decision_ledger.store.batching import Batcher
 from decision_ledger.store.commits import Commit, Conflict, NewSubject, Premise, Receipt
 from decision_ledger.store.database import Query
 from decision_ledger.store.entropy import random_bytes
-from decision_ledger.store.private import Vault
+from decision_ledger.store.private import Vault, unexpired
+from decision_ledger.store.stored_runs import StoredRun, stored_runs
 from decision_ledger.store.tables import Changes, Session
 
 P = ParamSpec("P")
@@ -38,6 +42,7 @@ T = TypeVar("T")
 A = TypeVar("A", bound=Aggregate)
 
 _MOST_CONFLICTS = 100
+_RUNS_AT_ONCE = 100
 
 
 def retry_on_conflict(use_case: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, Any, T]]:
@@ -64,6 +69,9 @@ class _Standing(NamedTuple):
 class Transactions:
     def __init__(self, context: Context, directory: Directory) -> None:
         self.context, self.directory, self.shares = context, directory, Shares(context.limits)
+        self.stored_runs = Batcher[str, StoredRun](
+            lambda _, run_ids: context.database.fetch(stored_runs, run_ids), lambda _: 1 / _RUNS_AT_ONCE
+        )
 
     def of(self, caller: Caller) -> "UnitOfWork":
         return UnitOfWork(self, caller.tenant, caller.actor, caller)
@@ -82,6 +90,8 @@ class UnitOfWork:
     receipt: Receipt | None = None
     """The commit's receipt stays None if there was nothing to write."""
     case: Case | None = None
+    lease_extended_until: datetime | None = None
+    """A heartbeat has put off the end of the case's lease until then."""
     after_commit: Callable[[], None] | None = None
     _command: Command | None = None
     _is_deferred = False
@@ -90,7 +100,7 @@ class UnitOfWork:
         self.tenant, self.actor, self._caller = tenant, actor, caller
         seen = caller.configuration if caller else None
         self._context, self._directory, self._configuration = parts.context, parts.directory, seen
-        self._shares, self._latest = parts.shares, seen
+        self._shares, self._stored_runs, self._latest = parts.shares, parts.stored_runs, seen
         self._events: list[Event] = []
         self._commit = Commit(tenant, self._events, epoch=seen.epoch if seen else parts.context.continuity.epoch)
         self.changes = self._commit.changes
@@ -171,21 +181,25 @@ class UnitOfWork:
     async def case_of(self, kind: Literal["run", "task", "decision", "escalation"], id: str) -> Case:
         """Loads the run that this belongs to, with its open decision or the one named, and its private texts."""
         run_id, is_named = ids.run_of(ids.checked(kind, id)), kind in ("decision", "escalation")
-
-        async def load(session: Session) -> _Standing:
-            if (found := await self._standing(session, run_id, ids.decision_of(id) if is_named else None)) is None:
-                raise not_found(kind)
-            self._check_seen(kind, found.run.started.workflow)
-            vault = await self._context.private.open(session, run_id)
-            await self.texts.load(session, vault, found.run, self._context.now())
-            return found
-
-        found = await self.read(load)
-        self._shares.count_bytes(self.tenant, self.texts.size())
+        stored = await self._stored_runs.submit(run_id, self.tenant)
+        if (found := self._standing(stored, run_id, ids.decision_of(id) if is_named else None)) is None:
+            raise not_found(kind)
+        self._check_seen(kind, found.run.started.workflow)
         if is_named and not (found.escalation if kind == "escalation" else found.decision):
             raise not_found(kind)
+        await self._open_texts(stored)
+        self.lease_extended_until = time_of(stored.extensions.get(found.run.version))
         self.case = await self._case(found)
         return self.case
+
+    async def _open_texts(self, stored: StoredRun) -> None:
+        vault = self.texts.vault = self._context.private.vault_in(stored.vault) if stored.vault else None
+        rows, now = stored.live_texts, self._context.now()
+        if vault and unexpired(rows, now) != rows:  # It depends on legal holds.
+            self.texts.live = await self.read(vault.among, rows, now)
+        else:
+            self.texts.live = vault.by_name(rows) if vault else {}
+        self._shares.count_bytes(self.tenant, sum(len(row["sealed"]) for row in rows))
 
     async def load_input(self, decision: Decision) -> Case | None:
         """Loads a decision's case, and its input from wherever that is still kept. Outside a run there is neither."""
@@ -201,17 +215,17 @@ class UnitOfWork:
             raise not_found(kind)
 
     async def case_without_texts(self, session: Session, run_id: str) -> Case | None:
-        found = await self._standing(session, run_id, None)
+        found = self._standing((await stored_runs(session, [run_id]))[0], run_id, None)
         return found and await self._case(found)
 
-    async def _standing(self, session: Session, run_id: str, decision_id: str | None) -> _Standing | None:
-        if (run := await recorder.load(session, Run, run_id, self.tenant)) is None:
+    def _standing(self, stored: StoredRun, run_id: str, decision_id: str | None) -> _Standing | None:
+        if (run := recorder.replayed(Run, stored.stream(run_id), self.tenant)) is None:
             return None
         decision = escalation = None
         if decision_id := decision_id or (run.ruling and run.ruling.decision_id):
-            decision = await recorder.load(session, Decision, decision_id)
+            decision = recorder.replayed(Decision, stored.stream(decision_id))
         if decision and decision.made.action == "escalate":
-            escalation = await recorder.load(session, Escalation, ids.escalation_of(decision.id))
+            escalation = recorder.replayed(Escalation, stored.stream(ids.escalation_of(decision.id)))
         return _Standing(run, decision, escalation)
 
     async def _case(self, found: _Standing) -> Case:

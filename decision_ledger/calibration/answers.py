@@ -1,11 +1,13 @@
 """Sorts a step's answers into groups that can be judged together, and replays them through the gate."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from hashlib import sha256
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from decision_ledger.calibration.tallies import Tallies, Tally
 from decision_ledger.domain.runs.gate import clears, gate
@@ -27,6 +29,8 @@ class Answer(NamedTuple):
     calibrated: bool
     pick: str | None
     confidence: float | None
+    each: np.ndarray | None = None
+    """If the decisions' confidences differ, these are all of them. No threshold tells one from another."""
 
 
 @dataclass(slots=True)
@@ -53,6 +57,14 @@ class Alike:
         actions[action] += self.count
         if action == "proceed" and self.verdict not in (None, outcome):
             actions["error"] += self.count
+
+
+def by_side(confidences: np.ndarray, step: DecisionStep, what_if: float | None) -> Iterator[np.ndarray]:
+    """Splits decisions, each a row of its answers' confidences, into parts that no threshold tells apart."""
+    asked = (ask.threshold.value for ask in (step.primary, step.fallback) if ask and ask.threshold)
+    edges = sorted({what_if or 0, np.inf, *asked, *step.own_thresholds.values()})  # NaN, for none, is past them all.
+    sides = np.searchsorted(edges, confidences, "right") @ (len(edges) + 1) ** np.arange(confidences.shape[1])
+    return (confidences[sides == side] for side in np.unique(sides))
 
 
 class Key(NamedTuple):
@@ -96,19 +108,21 @@ class Group:
             if self.pick or self.key.fallback or self.key.shadow
             else alike.step.own_thresholds.get(answer.pick or "")
         )
-        self.tallies.add(
-            Tally(
-                pick=answer.pick,
-                confidence=answer.confidence,
-                verdict=alike.verdict,
-                chance=1 if is_escalated else alike.spot_check_rate * (alike.action == "proceed"),
-                drawn=is_escalated or alike.spot_check,
-                barred=barred,
-                held=alike.is_by_rule,
-                threshold=own,
-                count=alike.count,
-            )
+        tally = Tally(
+            pick=answer.pick,
+            confidence=answer.confidence,
+            verdict=alike.verdict,
+            chance=1 if is_escalated else alike.spot_check_rate * (alike.action == "proceed"),
+            drawn=is_escalated or alike.spot_check,
+            barred=barred,
+            held=alike.is_by_rule,
+            threshold=own,
+            count=alike.count,
         )
+        if answer.each is None:
+            self.tallies.add(tally)
+        else:
+            self.tallies.add_each(tally, answer.each)
         self.versions.add(alike.version)
         if alike.last > self.last and answer.pick:
             self.last, self.barred = alike.last, barred

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 LEVELS = 10_000
 BINS = 10
 
@@ -24,3 +26,16 @@ def bin_of(confidence: float) -> int:
     """Bins are closed on the right, and the first holds 0 too."""
     # Rounding keeps 1 - 0.7, which is 0.30000000000000004, on the edge that it stands for.
     return max(math.ceil(round(confidence * BINS, 9)) - 1, 0)
+
+
+def levels_of(confidences: np.ndarray) -> np.ndarray:
+    """Gives `level_of` for each."""
+    nearest = np.rint(confidences * LEVELS).astype(int)
+    levels: np.ndarray = nearest - (confidences < nearest / LEVELS)
+    return levels
+
+
+def bins_of(confidences: np.ndarray) -> np.ndarray:
+    """Gives `bin_of` for each."""
+    bins: np.ndarray = np.maximum(np.ceil(np.round(confidences * BINS, 9)).astype(int) - 1, 0)
+    return bins

@@ -1,13 +1,17 @@
 """Counts like decisions in bounded memory."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from decision_ledger.calibration.scale import bin_of, level_of
+import numpy as np
+
+from decision_ledger.calibration.scale import BINS, bin_of, bins_of, level_of, levels_of
 
 LEAST_CHANCE = 1e-12
 """Any rate above 0 can be published, but the square of its inverse must fit in a float."""
+_MOST_UNSORTED = 250_000
 
 
 @dataclass(slots=True, kw_only=True)
@@ -85,7 +89,9 @@ class Tallies:
         self.threshold = threshold
         self.decisions = 0
         self.without_pick = 0
-        self.cells: defaultdict[Cell, Counts] = defaultdict(Counts)
+        self._cells: defaultdict[Cell, Counts] = defaultdict(Counts)
+        self._unsorted: defaultdict[tuple[Cell, bool | None], list[np.ndarray]] = defaultdict(list)
+        self._unsorted_count = 0
         self.confusion: Counter[tuple[Stratum, str, str]] = Counter()
 
     def add(self, tally: Tally) -> None:
@@ -96,7 +102,7 @@ class Tallies:
             return
 
         cell = self._cell_of(tally)
-        counts = self.cells[cell]
+        counts = self._cells[cell]
         counts.decisions += count
         if tally.verdict is None:
             return
@@ -109,6 +115,46 @@ class Tallies:
         if confidence is not None:
             counts.confidence += count * confidence
             counts.squared_miss += count * (confidence - is_right) ** 2
+
+    def add_each(self, tally: Tally, confidences: np.ndarray) -> None:
+        """Takes decisions that differ only in confidence, and are all on the same side of their threshold."""
+        if tally.pick is None or tally.confidence is None:
+            return self.add(tally)
+        self.decisions += len(confidences)
+        cell = self._cell_of(tally)
+        if tally.verdict is not None:
+            for bin, count in Counter(bins_of(confidences).tolist()).items():
+                self.confusion[cell.stratum._replace(bin=bin), tally.pick, tally.verdict] += count
+        # Cells do not tell picks apart, so many picks' confidences are sorted into them together.
+        anywhere = cell._replace(stratum=cell.stratum._replace(bin=None), level=None)
+        self._unsorted[anywhere, None if tally.verdict is None else tally.verdict == tally.pick].append(confidences)
+        self._unsorted_count += len(confidences)
+        return self._sort_into_cells() if self._unsorted_count > _MOST_UNSORTED else None
+
+    @property
+    def cells(self) -> Mapping[Cell, Counts]:
+        self._sort_into_cells()
+        return self._cells
+
+    def _sort_into_cells(self) -> None:
+        for (((_, chance, drawn), _, would_proceed, held), is_right), parts in self._unsorted.items():
+            confidences = np.concatenate(parts)
+            places = levels_of(confidences) * BINS + bins_of(confidences)
+            taken = np.flatnonzero(np.bincount(places))
+            sums = (
+                np.bincount(places, each)[taken].tolist()
+                for each in (None, confidences, (confidences - bool(is_right)) ** 2)
+            )
+            for place, count, confidence, squared_miss in zip(taken.tolist(), *sums, strict=True):
+                counts = self._cells[Cell(Stratum(place % BINS, chance, drawn), place // BINS, would_proceed, held)]
+                counts.decisions += count
+                if is_right is not None:
+                    counts.right += count * is_right
+                    counts.wrong += count * (not is_right)
+                    counts.confidence += confidence
+                    counts.squared_miss += squared_miss
+        self._unsorted.clear()
+        self._unsorted_count = 0
 
     def _cell_of(self, tally: Tally) -> Cell:
         confidence, chance = tally.confidence, tally.chance and max(tally.chance, LEAST_CHANCE)

@@ -126,7 +126,7 @@ class History:
 
     async def _refund(self, shop: Caller) -> None:
         self._clock.behind -= timedelta(minutes=20)
-        for task in await self._ledger.tasks.claim(shop, "refunds", max(_TICKETS_A_DAY), 0, _never):
+        for task in await self._ledger.claims.claim(shop, "refunds", max(_TICKETS_A_DAY)):
             with suppress(Refused):  # to a server that shares this ledger, a lease from last week has run out
                 await self._ledger.tasks.complete(shop, task.id, task.lease)
 
@@ -159,7 +159,3 @@ class History:
 
 def _wrong_first(tickets: list[_Ticket]) -> list[_Ticket]:
     return sorted(tickets, key=lambda each: each.decision.outcome == each.verdict)
-
-
-async def _never() -> bool:
-    return False

@@ -1,5 +1,6 @@
 """A typed client for the service, blocking (`Client`) and async (`AsyncClient`), with the same methods."""
 
+from decision_ledger.client.arguments import Completion
 from decision_ledger.client.clients import AsyncClient, Client
 from decision_ledger.client.errors import LedgerError, Unreachable
 from decision_ledger.client.records import (
@@ -13,7 +14,6 @@ from decision_ledger.client.records import (
     Task,
     Trace,
 )
-from decision_ledger.client.worker import Completion
 
 __all__ = [
     "AsyncClient",

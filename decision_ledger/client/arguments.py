@@ -1,6 +1,7 @@
 """The keyword arguments that several of the client's methods share."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import date
 from typing import Any, TypedDict
 
@@ -73,3 +74,15 @@ class Target(TypedDict, total=False):
     run_id: str
     decision_id: str
     key_id: str
+
+
+@dataclass(frozen=True)
+class Completion:
+    """A handler returns this to give answers for later `caller` steps along with its output."""
+
+    output: Any = None
+    answers: Answers | None = None
+
+
+def as_completion(returned: Any) -> Completion:
+    return returned if isinstance(returned, Completion) else Completion(returned)

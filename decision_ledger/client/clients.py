@@ -22,14 +22,13 @@ from decision_ledger.client.routes import AsyncRoutes, BlockingRoutes
 T = TypeVar("T")
 
 DEFAULT_URL = "http://127.0.0.1:8000"
-_LONGEST_POLL_SECONDS = 50  # Proxies commonly give up after 60.
 
 
 def _long_polls(timeout: float | None) -> Iterator[float]:
     """Gives the length of each one. There is always a first."""
     deadline = time.monotonic() + (math.inf if timeout is None else timeout)
     while True:
-        yield min(max(deadline - time.monotonic(), 0), _LONGEST_POLL_SECONDS)
+        yield min(max(deadline - time.monotonic(), 0), worker.LONGEST_POLL_SECONDS)
         if time.monotonic() >= deadline:
             return
 
@@ -86,7 +85,7 @@ class Client(_BaseClient, BlockingRoutes):
         What `handler` returns is the task's output; if it raises, the attempt fails. Its lease is kept alive
         meanwhile, and an outage is waited out. A task can come twice, so `handler` must be safe to repeat.
         """
-        worker.work(self, queue, handler, stop or threading.Event())
+        worker.work(self, queue, handler, stop)
 
     def subscribe(
         self,
@@ -169,7 +168,7 @@ class AsyncClient(_BaseClient, AsyncRoutes):
         self, queue: str, handler: Callable[[Task], Awaitable[Any]], *, stop: asyncio.Event | None = None
     ) -> None:
         """Works as `Client.work` does. Run several at once to do several tasks at once."""
-        await worker.work_async(self, queue, handler, stop or asyncio.Event())
+        await worker.work_async(self, queue, handler, stop)
 
     def subscribe(
         self,

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from decision_ledger.client import changes as c
 from decision_ledger.client import records as r
-from decision_ledger.client.arguments import Answers, DecisionFilters, Period, RunFilters
+from decision_ledger.client.arguments import Answers, DecisionFilters, Period, RunFilters, as_completion
 from decision_ledger.client.audit_routes import AuditRoutes
 from decision_ledger.client.calls import (
     Awaited,
@@ -202,6 +202,15 @@ class Routes(AuditRoutes):
         body = {"lease": task.lease, "output": output} | those_set(answers=answers)
         # A repeat cannot complete twice: at worst it gets `bad_state`.
         return post(r.Run, ["tasks", task.id, "complete"], body, repeatable=True)
+
+    @endpoint
+    def complete_many(self, results: Iterable[tuple[r.Task, Any]]) -> Call[list[r.BatchItem]]:
+        """Completes each task with its output, or its `Completion`. Each item has its `run` or an `error`."""
+        items, done = r.Items[r.BatchItem].model_validate_json, [(task, as_completion(each)) for task, each in results]
+        tasks = [{"id": t.id, "lease": t.lease, "output": c.output} | those_set(answers=c.answers) for t, c in done]
+        return Call(
+            "POST", path("tasks", "complete"), lambda reply: items(reply).items, {"tasks": tasks}, repeatable=True
+        )
 
     @endpoint
     def fail(self, task: r.Task, *, retry: bool = True) -> Call[r.Run]:

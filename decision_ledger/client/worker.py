@@ -4,16 +4,17 @@ import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from typing import Any
 
-from decision_ledger.client.arguments import Answers
+from decision_ledger.client.arguments import Completion as Completion
+from decision_ledger.client.arguments import as_completion
 from decision_ledger.client.errors import OUTAGE_PAUSE_SECONDS, LedgerError, log, log_outage_or_raise
 from decision_ledger.client.records import Task
 from decision_ledger.client.routes import AsyncRoutes, BlockingRoutes
 
-# A claim is never abandoned halfway, since that would waste an attempt. So this is also how long stopping can take.
-_WAIT_SECONDS = 2
+# A claim is never abandoned halfway, since that would waste an attempt. So a worker that can be stopped waits briefly.
+_STOPPABLE_SECONDS = 2
+LONGEST_POLL_SECONDS = 50  # Proxies commonly give up after 60.
 _BEATS_PER_LEASE = 3
 
 
@@ -26,18 +27,6 @@ def _ignoring_refused_report(task: Task) -> Iterator[None]:
         if error.status not in (409, 429, 503):
             raise
         log.warning("The result of %s was not taken: %s", task.id, error)
-
-
-@dataclass(frozen=True)
-class Completion:
-    """A handler returns this to give answers for later `caller` steps along with its output."""
-
-    output: Any = None
-    answers: Answers | None = None
-
-
-def _as_completion(returned: Any) -> Completion:
-    return returned if isinstance(returned, Completion) else Completion(returned)
 
 
 class _Unsendable(Exception):
@@ -62,15 +51,16 @@ def _log_failure(task: Task, error: Exception) -> None:
     log.error("Attempt %s of %s failed", task.attempt, task.id, exc_info=error)
 
 
-def work(client: BlockingRoutes, queue: str, handler: Callable[[Task], Any], stop: threading.Event) -> None:
+def work(client: BlockingRoutes, queue: str, handler: Callable[[Task], Any], stop: threading.Event | None) -> None:
     def keep_alive(task: Task, done: threading.Event) -> None:
         while not done.wait(task.lease_seconds / _BEATS_PER_LEASE):
             with suppress(LedgerError):
                 client.heartbeat(task)
 
+    seconds, stop = _STOPPABLE_SECONDS if stop else LONGEST_POLL_SECONDS, stop or threading.Event()
     while not stop.is_set():
         try:
-            tasks = client.claim(queue, wait_seconds=_WAIT_SECONDS)
+            tasks = client.claim(queue, wait_seconds=seconds)
         except LedgerError as error:
             log_outage_or_raise(error)
             stop.wait(OUTAGE_PAUSE_SECONDS)
@@ -78,7 +68,7 @@ def work(client: BlockingRoutes, queue: str, handler: Callable[[Task], Any], sto
         for task in tasks:
             threading.Thread(target=keep_alive, args=(task, done := threading.Event()), daemon=True).start()
             try:
-                result = _as_completion(handler(task))
+                result = as_completion(handler(task))
                 with _sending_output(task):
                     client.complete(task, result.output, answers=result.answers)
             except Exception as error:
@@ -90,7 +80,7 @@ def work(client: BlockingRoutes, queue: str, handler: Callable[[Task], Any], sto
 
 
 async def work_async(
-    client: AsyncRoutes, queue: str, handler: Callable[[Task], Awaitable[Any]], stop: asyncio.Event
+    client: AsyncRoutes, queue: str, handler: Callable[[Task], Awaitable[Any]], stop: asyncio.Event | None
 ) -> None:
     async def keep_alive(task: Task) -> None:
         while True:
@@ -98,9 +88,10 @@ async def work_async(
             with suppress(LedgerError):
                 await client.heartbeat(task)
 
+    seconds, stop = _STOPPABLE_SECONDS if stop else LONGEST_POLL_SECONDS, stop or asyncio.Event()
     while not stop.is_set():
         try:
-            tasks = await client.claim(queue, wait_seconds=_WAIT_SECONDS)
+            tasks = await client.claim(queue, wait_seconds=seconds)
         except LedgerError as error:
             log_outage_or_raise(error)
             await asyncio.sleep(OUTAGE_PAUSE_SECONDS)
@@ -108,7 +99,7 @@ async def work_async(
         for task in tasks:
             heartbeat = asyncio.create_task(keep_alive(task))
             try:
-                result = _as_completion(await handler(task))
+                result = as_completion(await handler(task))
                 with _sending_output(task):
                     await client.complete(task, result.output, answers=result.answers)
             except Exception as error:

@@ -5,7 +5,7 @@ import contextvars
 import time
 from collections import deque
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 from decision_ledger.application.context import Context
 from decision_ledger.delivery.selection import Item, Selection
@@ -19,8 +19,6 @@ EVERYTHING = Selection()
 
 KEEP_ALIVE_SECONDS = 15
 """Every reader is woken this often, which spares each a timer of its own for keep-alives."""
-_BACKSTOP_SECONDS = 1
-_RECONNECT_SECONDS = 1
 _LONGEST_PAUSE = 0.5
 
 
@@ -72,17 +70,19 @@ class Reader:
 
 class Feed:
     def __init__(self, context: Context) -> None:
-        self._database, self._tick = context.database, context.options.tick_seconds
+        self._database, self._announcements = context.database, context.announcements
         self._continuity = context.continuity
         self._tails: dict[str, Tail] = {}
-        self._notified = asyncio.Event()
+        self._next_commit = context.announcements.follow()
         self._catching_up = asyncio.Lock()
-        self._loops: list[asyncio.Task[None]] = []
+        self._watching: asyncio.Task[None] | None = None
         self._ended = False
         self._failing_since: float | None = None
-        self.is_listening = False
-        context.recorder.on_commit.append(lambda _: self._notified.set())
         context.continuity.on_rewind.append(lambda *_: self._start_afresh())
+
+    @property
+    def is_listening(self) -> bool:
+        return self._announcements.is_listening
 
     @property
     def readers(self) -> int:
@@ -96,10 +96,8 @@ class Feed:
     @asynccontextmanager
     async def reader(self, tenant: str, after: int | None, selection: Selection = EVERYTHING) -> AsyncIterator[Reader]:
         """It sees all that was committed before this call. With no `after`, it begins at the head."""
-        if not self._loops:  # in a context of their own, so that their log lines are not put down to this request
-            self._loops = [
-                asyncio.create_task(loop(), context=contextvars.Context()) for loop in (self._watch, self._listen)
-            ]
+        # It has a context of its own, so that its log lines are not put down to this request.
+        self._watching = self._watching or asyncio.create_task(self._watch(), context=contextvars.Context())
         tail = self._tails.setdefault(tenant, Tail(self._database, tenant, self._catching_up))
         tail.readers += 1
         epoch = self._continuity.epoch
@@ -123,9 +121,9 @@ class Feed:
 
     async def close(self) -> None:
         self.end()
-        for loop in self._loops:
-            loop.cancel()
-        await asyncio.gather(*self._loops, return_exceptions=True)
+        if self._watching:
+            self._watching.cancel()
+            await asyncio.wait([self._watching])
 
     def _start_afresh(self) -> None:
         """A reader's position may be in a history that is lost, so each must come back and have it checked."""
@@ -142,13 +140,9 @@ class Feed:
         await asyncio.gather(*(tail.advance(found[tail.tenant]) for tail in tails if tail.tenant in found))
 
     async def _watch(self) -> None:
-        """An announcement only says when to look. One that is missed delays entries, and cannot lose them."""
         all_woken = time.monotonic()
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_BACKSTOP_SECONDS if self.is_listening else self._tick):
-                    await self._notified.wait()
-            self._notified.clear()
+            await self._next_commit()
             try:
                 if self._tails:
                     await self._look_at(list(self._tails.values()))
@@ -165,15 +159,3 @@ class Feed:
             if waking := [tail.waking for tail in self._tails.values() if tail.waking]:
                 await asyncio.wait(waking)
             await asyncio.sleep(min(time.monotonic() - woken, _LONGEST_PAUSE))
-
-    async def _listen(self) -> None:
-        def heard() -> None:
-            self.is_listening = True
-            self._notified.set()
-
-        while True:
-            with suppress(StoreUnavailable):
-                await self._database.listen(heard)
-            self.is_listening = False
-            self._notified.set()
-            await asyncio.sleep(_RECONNECT_SECONDS)

@@ -64,7 +64,7 @@ class _Step:
         return reports.Share(verdicts=verdicts, agreed=agreed, share=agreed / verdicts if verdicts else None)
 
     def view(self, workflow: str, node: str) -> reports.StepOversight:
-        counts, people = self.counts, self.counts["people"].most_common()
+        counts, people = self.counts, sorted(self.counts["people"].items(), key=lambda each: (-each[1], each[0]))
         return reports.StepOversight(
             workflow=workflow,
             node=node,

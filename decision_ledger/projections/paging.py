@@ -41,12 +41,6 @@ class Listed(NamedTuple):
         return Page(items=items, next=self.next, sequence=self.sequence)
 
 
-async def stretches(session: Session, tenant: str, window: Window) -> tuple[list[tuple[int, int]], int]:
-    """Cuts a period into `(after, upto)` pairs, so that each turn of a report is short. It gives the head too."""
-    after, upto = await bounds(session, tenant, window, last := await head(session, tenant))
-    return cut(after, upto, REPORT_STRETCH), last
-
-
 async def bounds(session: Session, tenant: str, window: Window, last: int) -> tuple[int, int]:
     """The period's entries, of those up to `last`, are those after the first number and up to the second."""
     after = await first_at(session, tenant, window.since, last) - 1 if window.since else 0

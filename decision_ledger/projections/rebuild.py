@@ -103,6 +103,7 @@ async def _folded(session: Session, rows: list[Row]) -> Changes:
     for row in rows + later:
         project(row["entry"], changes)
     changes.deleted.clear()
+    changes.patches.clear()
     for table in TABLES:
         changes.rows[table] = {id: row for id, row in changes.rows[table].items() if row["sequence"] <= upto}
     return changes

@@ -14,7 +14,7 @@ from decision_ledger.projections.paging import Listing, Window
 from decision_ledger.projections.run_filters import Filters, narrow_by_attributes, narrow_by_vault, narrow_by_version
 from decision_ledger.store.commits import Receipt
 from decision_ledger.store.entries import Entry
-from decision_ledger.store.tables import Changes, Row, Session, Table, one
+from decision_ledger.store.tables import Changes, Row, Session, Table
 
 RUNS = Table(
     "runs",
@@ -102,9 +102,13 @@ async def _views(session: Session, rows: list[Row]) -> list[records.Run]:
     return [_view(row, made[row["id"]]) for row in rows]
 
 
+async def with_ids(session: Session, tenant: str, ids: list[str]) -> list[records.Run]:
+    rows = [row for row in await session.all("SELECT * FROM runs WHERE id = ANY(?)", ids) if row["tenant"] == tenant]
+    return await _views(session, rows) if rows else []
+
+
 async def get(session: Session, tenant: str, id: str) -> records.Run | None:
-    row = await one(session, "SELECT * FROM runs WHERE id = ?", id)
-    return (await _views(session, [row]))[0] if row and row["tenant"] == tenant else None
+    return next(iter(await with_ids(session, tenant, [id])), None)
 
 
 async def page(session: Session, tenant: str, window: Window, filters: Filters) -> records.Page[records.Run]:

@@ -18,11 +18,11 @@ from decision_ledger.store.tables import Changes, Row, Session, Table
 BLOCK = 50_000
 """A summary covers this many entries."""
 
-_ANSWERS = ("primary_answer", "shadow")
+ANSWERS = ("primary_answer", "shadow")
 ALIKE = (
     *("day", "workflow", "workflow_version", "node", "adapter", "model", "calibrated", "rule", "attributes", "pick"),
     *("action", "cause", "outcome", "decided_by", "actor", "final", "closed_by", "verdict", "corrected_outcome"),
-    *("spot_check", "spot_check_rate", "fallback", *_ANSWERS),
+    *("spot_check", "spot_check_rate", "fallback", *ANSWERS),
 )
 SUMMARIES = Table(
     "summaries",
@@ -36,7 +36,7 @@ TALLIES = Table(
         "count": "bigint",
         "last": "bigint",  # the sequence of the latest of them
         "cost": "float8",
-        "confidences": "bytea",  # for each decision, its own and then that of each of `_ANSWERS` that it has
+        "confidences": "bytea",  # for each decision, its own and then that of each of `ANSWERS` that it has
     },
 )
 _WITHIN = "tenant = ? AND sequence > ? AND sequence <= ?"
@@ -80,7 +80,7 @@ class Tallying:
     def add(self, rows: Iterable[Row]) -> None:
         for row in rows:
             confidences = [row["confidence"]]
-            for column in _ANSWERS:
+            for column in ANSWERS:
                 if row[column]:
                     confidences.append((answer := orjson.loads(row[column]))["confidence"])
                     row[column] = orjson.dumps(answer | {"confidence": None}).decode()

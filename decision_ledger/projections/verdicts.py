@@ -13,6 +13,8 @@ from decision_ledger.store.tables import Row, Session
 
 _OF_THE_GATE = ("workflow_version", "action", "fallback", "primary_answer", "rule")
 _ALIKE = ", ".join((*ANSWER, *_OF_THE_GATE, "shadow", "verdict", "spot_check_rate", "spot_check"))
+_BUT_CONFIDENCE = _ALIKE.replace(" confidence,", "")
+_OF_A_STEP = "workflow = ? AND node = ? AND workflow_version IS NOT NULL AND (rule IS NULL OR action <> 'proceed')"
 _MOST_CHANGES = 100
 
 
@@ -26,10 +28,26 @@ async def alike(
     condition, pairs = with_attributes("t", attributes)
     sql = f"""
         SELECT {_ALIKE}, count(*) AS count, max(sequence) AS last FROM decisions t
-        WHERE tenant = ? AND workflow = ? AND node = ? AND sequence > ? AND sequence <= ? AND {condition}
-        AND workflow_version IS NOT NULL AND (rule IS NULL OR action <> 'proceed') GROUP BY {_ALIKE}
+        WHERE tenant = ? AND {_OF_A_STEP} AND sequence > ? AND sequence <= ? AND {condition} GROUP BY {_ALIKE}
     """
     return await session.all(sql, tenant, workflow, node, after, upto, *pairs)
+
+
+async def alike_in(
+    session: Session, summaries: list[str], workflow: str, node: str, attributes: str | None
+) -> list[Row]:
+    """Gives the same from summaries, but with decisions that differ only in their `confidences` as one row."""
+    condition, pairs = with_attributes("t", attributes)
+    sql = f"SELECT {_BUT_CONFIDENCE}, count, last, confidences FROM tallies t WHERE summary = ANY(?) AND {_OF_A_STEP}"
+    merged: dict[tuple[object, ...], Row] = {}
+    for row in await session.all(f"{sql} AND {condition}", summaries, workflow, node, *pairs):
+        *key, count, last, confidences = row.values()
+        if (first := merged.setdefault(tuple(key), row)) is row:
+            row["confidences"] = bytearray(confidences)
+        else:
+            first["count"], first["last"] = first["count"] + count, max(first["last"], last)
+            first["confidences"] += confidences
+    return list(merged.values())
 
 
 async def brake_checks(

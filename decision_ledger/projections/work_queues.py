@@ -57,12 +57,20 @@ class Waiting(NamedTuple):
 
 
 async def ready(
-    session: Session, tenant: str, queue: str, workflows: Sequence[str] | None, limit: int
+    session: Session, tenant: str, queue: str, workflows: Sequence[str] | None, but: list[str], limit: int
 ) -> list[Waiting]:
     """Lists the runs with a task on this queue, longest waiting first, and of these workflows if any are given."""
     only, named = ("", []) if workflows is None else (_OF_WORKFLOWS, [list(workflows)])
-    sql = f"{_SELECT.format('work')} WHERE w.tenant = ? AND w.queue = ? {only} ORDER BY w.sequence LIMIT ?"
-    return [Waiting(**row) for row in await session.all(sql, tenant, queue, *named, limit)]
+    where = f"w.tenant = ? AND w.queue = ? {only} AND NOT (w.id = ANY(?))"
+    sql = f"{_SELECT.format('work')} WHERE {where} ORDER BY w.sequence LIMIT ?"
+    return [Waiting(**row) for row in await session.all(sql, tenant, queue, *named, but, limit)]
+
+
+async def arrivals(session: Session, tenant: str, queues: list[str], after: int, upto: int) -> dict[str, int]:
+    """Counts each queue's tasks that one stretch of the log has put there, and that still wait."""
+    within = "tenant = ? AND queue = ANY(?) AND sequence > ? AND sequence <= ?"
+    sql = f"SELECT queue, count(*) AS count FROM work WHERE {within} GROUP BY queue"
+    return {row["queue"]: row["count"] for row in await session.all(sql, tenant, queues, after, upto)}
 
 
 async def due(session: Session, now: datetime, but_tenants: list[str], limit: int) -> list[Waiting]:

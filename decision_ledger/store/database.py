@@ -82,8 +82,15 @@ class Database(ABC):
 
     async def read(self, query: Query[P, T], /, *arguments: P.args, **named: P.kwargs) -> T:
         """Runs a query on one snapshot. One tenant's reads take half of the connections at most."""
+        return await self._read(self._reading, lambda session: query(session, *arguments, **named))
+
+    async def fetch(self, query: Query[P, T], /, *arguments: P.args, **named: P.kwargs) -> T:
+        """Reads with one statement, which needs no transaction. Unlike a look-up, it may bring much."""
+        return await self._read(self._connected, lambda session: query(session, *arguments, **named))
+
+    async def _read(self, begin: Begin, work: _Work[T]) -> T:
         share = self._shares.setdefault(working_for.get(), asyncio.Semaphore(_READS_FOR_A_TENANT))
-        return await self._call(self._reads, self._reading, lambda session: query(session, *arguments, **named), share)
+        return await self._call(self._reads, begin, work, share)
 
     async def look_up(self, query: Query[P, T], /, *arguments: P.args, **named: P.kwargs) -> T:
         """Runs a brief query of one statement, which is its own snapshot and so needs no transaction."""

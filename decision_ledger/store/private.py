@@ -34,7 +34,7 @@ _SALT_BYTES = 32
 SWEEP = 1000
 _IN_VAULT = f"v.id = substr(texts.id, 1, {ids.STEM_LENGTH})"
 # A text's id is its vault's, a slash and its name; '0' is the character after the slash.
-_WITH_TEXTS = "vaults v JOIN texts t ON t.id > v.id || '/' AND t.id < v.id || '0' WHERE v.id = ANY(?)"
+WITH_TEXTS = "vaults v JOIN texts t ON t.id > v.id || '/' AND t.id < v.id || '0' WHERE v.id = ANY(?)"
 _EXPIRED = f"""expires_at <= ? AND NOT EXISTS (
     SELECT 1 FROM vaults v JOIN legal_holds h ON h.handle IN (v.id, v.subject_hash) WHERE {_IN_VAULT}
 )"""
@@ -78,14 +78,19 @@ class Vault(NamedTuple):
         return await self.among(session, await _texts(session, [f"{self.id}/{name}" for name in names]), now)
 
     async def among(self, session: Session, rows: list[Row], now: datetime | None) -> dict[str, Any]:
-        kept = [row for row in rows if now is None or row["expires_at"] is None or row["expires_at"] > to_micros(now)]
-        if len(kept) < len(rows) and await holds_on(session, list(self.handles)):
-            kept = rows
-        return {row["id"].partition("/")[2]: text for row in kept if (text := self.unseal(row)) is not None}
+        kept = unexpired(rows, now)
+        return self.by_name(rows if len(kept) < len(rows) and await holds_on(session, list(self.handles)) else kept)
+
+    def by_name(self, rows: list[Row]) -> dict[str, Any]:
+        return {row["id"].partition("/")[2]: text for row in rows if (text := self.unseal(row)) is not None}
 
     def unseal(self, row: Row) -> Any:
         plain = _opened(self.keyring, "text", self.salt, row)
         return plain and orjson.loads(plain)
+
+
+def unexpired(texts: list[Row], now: datetime | None) -> list[Row]:
+    return [row for row in texts if now is None or row["expires_at"] is None or row["expires_at"] > to_micros(now)]
 
 
 async def _texts(session: Session, wanted: list[str]) -> list[Row]:
@@ -144,11 +149,14 @@ class PrivateStore:
         """`only_with_ids` spares decrypting those that have neither a subject nor a reference."""
         if not (stems := {owner: ids.stem(owner) for owner in owners}):
             return {}
-        vaults, only = {}, " AND coalesce(subject_hash, reference_hash) IS NOT NULL" if only_with_ids else ""
-        for row in await session.all(f"SELECT * FROM vaults WHERE id = ANY(?){only}", list(set(stems.values()))):
-            if plain := _opened(self._keyring, "salt", row["id"].encode(), row):
-                vaults[row["id"]] = self._vault(row["id"], plain, row["subject_hash"])
+        only = " AND coalesce(subject_hash, reference_hash) IS NOT NULL" if only_with_ids else ""
+        rows = await session.all(f"SELECT * FROM vaults WHERE id = ANY(?){only}", list(set(stems.values())))
+        vaults = {vault.id: vault for vault in map(self.vault_in, rows) if vault}
         return {owner: vaults[stem] for owner, stem in stems.items() if stem in vaults}
+
+    def vault_in(self, row: Row) -> Vault | None:
+        plain = _opened(self._keyring, "salt", row["id"].encode(), row)
+        return self._vault(row["id"], plain, row["subject_hash"]) if plain else None
 
     def _vault(self, id: str, plain: bytes, subject_hash: str | None) -> Vault:
         handles = (id, subject_hash) if subject_hash else (id,)
@@ -194,12 +202,12 @@ async def covered_by(session: Session, handle: str) -> Holdings:
     rows = await session.all("SELECT id, subject_hash FROM vaults WHERE id = ? OR subject_hash = ?", handle, handle)
     vaults = sorted(row["id"] for row in rows)
     handles = {handle, *(value for row in rows for value in row.values() if value)}
-    texts = sorted(row["id"] for row in await session.all(f"SELECT t.id FROM {_WITH_TEXTS}", vaults))
+    texts = sorted(row["id"] for row in await session.all(f"SELECT t.id FROM {WITH_TEXTS}", vaults))
     return Holdings(vaults, texts, await holds_on(session, list(handles)))
 
 
 async def sizes_of(session: Session, vaults: list[str]) -> dict[str, int]:
-    sql = f"SELECT v.id, sum(length(t.sealed)) AS size FROM {_WITH_TEXTS} GROUP BY v.id"
+    sql = f"SELECT v.id, sum(length(t.sealed)) AS size FROM {WITH_TEXTS} GROUP BY v.id"
     return {row["id"]: int(row["size"]) for row in await session.all(sql, list(set(vaults)))}
 
 
@@ -237,7 +245,7 @@ async def vaults_of(session: Session, subject_hash: str) -> list[str]:
 
 
 async def texts_in(session: Session, vault: str) -> list[Row]:
-    return await session.all(f"SELECT t.* FROM {_WITH_TEXTS} ORDER BY t.id", [vault])
+    return await session.all(f"SELECT t.* FROM {WITH_TEXTS} ORDER BY t.id", [vault])
 
 
 async def expired_texts(session: Session, now: datetime) -> dict[str | None, list[str]]:

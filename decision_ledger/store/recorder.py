@@ -5,8 +5,7 @@ version of a stream is taken once, a loser gets an `IntegrityError`, and a strea
 """
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import orjson
@@ -26,6 +25,7 @@ from decision_ledger.store.examples import EXAMPLES
 from decision_ledger.store.identity import SecretReplaced
 from decision_ledger.store.log import HEADS, LOG
 from decision_ledger.store.private import LEGAL_HOLDS, TEXTS, TOMBSTONES, VAULTS
+from decision_ledger.store.standing import Group, Standing
 from decision_ledger.store.tables import Changes, Row, Session
 
 A = TypeVar("A", bound=Aggregate)
@@ -34,15 +34,6 @@ Project = Callable[[Entry, Changes], None]
 # With larger groups, every run would soon be waiting for the same commit, and the event loop would have no work.
 _GROUP_COMMITS = 100
 _GROUP_BYTES = 16 * 2**20
-_STANDING = """
-    SELECT 'stream' AS what, originator_id AS id, max(originator_version) AS sequence, 0 AS time, 0 AS configured
-    FROM entries WHERE originator_id = ANY(?) GROUP BY originator_id
-    UNION ALL SELECT 'key', idempotency_hash, 0, 0, 0 FROM entries WHERE idempotency_hash = ANY(?)
-    UNION ALL SELECT 'held', handle, 0, 0, 0 FROM legal_holds WHERE handle = ANY(?)
-    UNION ALL SELECT 'erased', id, 0, 0, configured FROM tombstones WHERE id = ANY(?)
-    UNION ALL SELECT 'head', id, sequence, time, configured FROM heads WHERE id = ANY(?)
-    UNION ALL SELECT 'secret', key_check, 0, 0, 0 FROM ledger
-"""
 
 
 async def select_events(session: Session, originator_id: str) -> list[StoredEvent]:
@@ -58,7 +49,11 @@ async def version_of(session: Session, id: str) -> int | None:
 
 async def load(session: Session, kind: type[A], id: str, tenant: str | None = None) -> A | None:
     """Replays an aggregate. It is None if it does not exist, or is another tenant's."""
-    found: Aggregate | None = project_aggregate(None, map(MAPPER.to_domain_event, await select_events(session, id)))
+    return replayed(kind, await select_events(session, id), tenant)
+
+
+def replayed(kind: type[A], stream: Iterable[StoredEvent], tenant: str | None = None) -> A | None:
+    found: Aggregate | None = project_aggregate(None, map(MAPPER.to_domain_event, stream))
     return found if isinstance(found, kind) and tenant in (None, found.tenant) else None
 
 
@@ -67,6 +62,9 @@ class Recorder:
         """With `key_check`, it writes nothing once the secret key has been replaced, since nobody could read it."""
         self._database, self._project, self._key_check = database, project, key_check
         self._groups = Batcher(self._commit_group, _weigh)
+        self._heads_as_left: dict[str, Row] = {}
+        self._only_ours: set[str] = set()
+        """No other process had written to these tenants' logs between this one's last two commits."""
         self.on_commit: list[Callable[[list[Receipt]], None]] = []
 
     async def commit(self, commit: Commit) -> Receipt:
@@ -85,7 +83,9 @@ class Recorder:
         """A command that loses, or that the database refuses, fails alone."""
         receipts: dict[Commit, Receipt] = {}
         try:
-            await self._database.write(lock, self._append_once, commits, receipts)
+            if not (self._may_guess(commits) and (await self._database.write(lock, self._guess, commits, receipts))()):
+                receipts.clear()
+                await self._database.write(lock, self._append_once, commits, receipts)
         except StoreUnavailable:
             raise
         except Exception as error:
@@ -100,6 +100,19 @@ class Recorder:
         except StoreUnavailable as error:
             return error
 
+    def _may_guess(self, commits: list[Commit]) -> bool:
+        return all(commit.tenant in self._only_ours and not _needs_own_stage(commit) for commit in commits)
+
+    async def _guess(
+        self, session: Session, commits: list[Commit], receipts: dict[Commit, Receipt]
+    ) -> Callable[[], bool]:
+        """Sends the lock, the check and the rows in one trip. The result says whether the guess was right."""
+        if receipts or not self._key_check:  # An earlier try may have landed.
+            await self._append_once(session, commits, receipts)
+            return lambda: True
+        standing, condition = (group := Group(commits)).guess(self._heads_as_left, self._key_check)
+        return await session.write_if(self._planned(group, standing, receipts), *condition)
+
     async def _append_once(self, session: Session, commits: list[Commit], receipts: dict[Commit, Receipt]) -> None:
         # After a lost connection the commit may have landed. It would then conflict with itself.
         if not await _has_landed(session, receipts):
@@ -109,22 +122,21 @@ class Recorder:
                     receipts |= await self._append(session, stage)
 
     async def _append(self, session: Session, commits: list[Commit]) -> dict[Commit, Receipt]:
-        """Drops the commands that lost, and writes the others' entries with their projections and private text."""
-        expected = {commit: commit.expected_versions() for commit in commits}
-        streams, tenants = list(set().union(*expected.values())), list({commit.tenant for commit in commits})
-        keys = [commit.idempotency_hash for commit in commits if commit.idempotency_hash]
-        handles = [handle for commit in commits for handle in commit.handles]
-        subjects = [commit.new_subject.hash for commit in commits if commit.new_subject]
-        standing: dict[str, dict[str, Row]] = defaultdict(dict)
-        for row in await session.all(_STANDING, streams, keys, handles, subjects, tenants):
-            standing[row["what"]][row["id"]] = row
+        group, receipts = Group(commits), dict[Commit, Receipt]()
+        standing = await group.read(session)
         if self._key_check and self._key_check not in standing["secret"]:
             raise SecretReplaced
-        versions = dict.fromkeys(streams, 0) | {id: row["sequence"] for id, row in standing["stream"].items()}
-        heads = {id: {"id": id, "sequence": 0, "time": 0, "configured": 0} for id in tenants} | standing["head"]
+        self._only_ours.difference_update(group.tenants)
+        self._only_ours.update(id for id, head in standing["head"].items() if head == self._heads_as_left.get(id))
+        await session.write(self._planned(group, standing, receipts))
+        return receipts
 
-        changes, receipts, taken_keys = Changes(), {}, set(standing["key"])
-        for commit, wanted in expected.items():
+    def _planned(self, group: Group, standing: Standing, receipts: dict[Commit, Receipt]) -> Changes:
+        """Drops the commands that lost. The others get a receipt, and their entries, projections and text are given."""
+        versions = dict.fromkeys(group.streams, 0) | {id: row["sequence"] for id, row in standing["stream"].items()}
+        heads = {id: {"id": id, "sequence": 0, "time": 0, "configured": 0} for id in group.tenants} | standing["head"]
+        changes, taken_keys = Changes(), set(standing["key"])
+        for commit, wanted in group.expected.items():
             if commit.is_stale or not wanted.items() <= versions.items() or commit.idempotency_hash in taken_keys:
                 continue
             versions |= {event.originator_id: event.originator_version for event in commit.events}
@@ -139,9 +151,8 @@ class Recorder:
             entries = _numbered(commit.events, heads[commit.tenant], changes)
             receipts[commit] = Receipt(entries, random_bytes(6).hex(), changes, is_erased)
         self._add_entries_and_projections(receipts.values(), changes)
-        await changes.complete(session)
-        await session.write(changes)
-        return receipts
+        self._heads_as_left |= heads
+        return changes
 
     def _add_entries_and_projections(self, receipts: Collection[Receipt], changes: Changes) -> None:
         """All entries are encoded, and then all projected, which keeps the code in the processor's caches."""
@@ -167,11 +178,15 @@ def _numbered(events: Sequence[Event], head: Row, changes: Changes) -> list[Entr
     return entries
 
 
+def _needs_own_stage(commit: Commit) -> bool:
+    return bool(commit.premises) or LEGAL_HOLDS in commit.changes.rows or TOMBSTONES in commit.changes.rows
+
+
 def _stages(commits: list[Commit]) -> Iterator[list[Commit]]:
     """Splits a group wherever a command must see the rows of those before it, or they must see its rows."""
     stage: list[Commit] = []
     for commit in commits:
-        if commit.premises or LEGAL_HOLDS in commit.changes.rows or TOMBSTONES in commit.changes.rows:
+        if _needs_own_stage(commit):
             yield from filter(None, (stage, [commit]))
             stage = []
         else:

@@ -39,6 +39,11 @@ def _upsert(table: Table) -> str:
     return f"INSERT INTO {table.name} ({', '.join(table.columns)}) VALUES ({values}) {table.on_conflict}"
 
 
+@lru_cache(maxsize=1024)
+def _update(table: Table, *columns: str) -> str:
+    return f"UPDATE {table.name} SET {', '.join(f'{column} = ?' for column in columns)} WHERE id = ?"
+
+
 class _Session:
     """A session is one connection, with a thread of its own."""
 
@@ -67,8 +72,16 @@ class _Session:
                 self._execute(f"DELETE FROM {table.name} WHERE id = ANY(?)", list(ids))
             for table, rows in changes.rows.items():
                 self._connected().executemany(_upsert(table), rows.values())
+            for table, updates in changes.updates().items():
+                for id, columns in updates.items():
+                    self._execute(_update(table, *columns), *columns.values(), id)
 
         await self._on_thread(write)
+
+    async def write_if(self, changes: Changes, condition: str, *parameters: Any) -> Callable[[], bool]:
+        if holds := bool(await self.all(f"SELECT 1 WHERE {condition}", *parameters)):
+            await self.write(changes)
+        return lambda: holds
 
     async def close(self) -> None:
         if connection := self._connection:

@@ -1,8 +1,9 @@
 """Rows to write, gathered so that a commit sends each table's at once."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, ClassVar, Literal, Protocol
 
 Row = dict[str, Any]
@@ -40,6 +41,9 @@ class Session(Protocol):
 
     async def write(self, changes: "Changes") -> None: ...
 
+    async def write_if(self, changes: "Changes", condition: str, *parameters: Any) -> Callable[[], bool]:
+        """Waits for no answer. Once the transaction has ended, the result says whether the condition held."""
+
 
 async def one(session: Session, sql: str, *parameters: Any) -> Row | None:
     rows = await session.all(sql, *parameters)
@@ -49,15 +53,15 @@ async def one(session: Session, sql: str, *parameters: Any) -> Row | None:
 class Changes:
     """Holds the last word on each row. A row that is put and then updated is written once."""
 
-    __slots__ = ("_patches", "deleted", "rows")
+    __slots__ = ("deleted", "patches", "rows")
 
     def __init__(self) -> None:
         self.rows: dict[Table, dict[str, Row]] = defaultdict(dict)
         self.deleted: dict[Table, set[str]] = defaultdict(set)
-        self._patches: dict[Table, dict[str, Row]] = defaultdict(dict)
+        self.patches: dict[Table, dict[str, Row]] = defaultdict(dict)
 
     def __bool__(self) -> bool:
-        return bool(self.rows or self.deleted or self._patches)
+        return bool(self.rows or self.deleted or self.patches)
 
     def put(self, table: Table, row: Row) -> None:
         rows, key = self.rows[table], row["id"]
@@ -75,7 +79,7 @@ class Changes:
         if row := self.rows[table].get(id):
             row.update(columns)
         else:
-            self._patches[table].setdefault(id, {}).update(columns)
+            self.patches[table].setdefault(id, {}).update(columns)
 
     def delete(self, table: Table, id: str) -> None:
         self.rows[table].pop(id, None)
@@ -93,15 +97,16 @@ class Changes:
         for table, ids in other.deleted.items():
             for id in ids:
                 self.delete(table, id)
-        for table, patches in other._patches.items():
+        for table, patches in other.patches.items():
             for id, columns in patches.items():
                 self.update(table, id, **columns)
 
-    async def complete(self, session: Session) -> None:
-        """Turns updates of stored rows into whole rows. A missing row is passed over, so that a damaged
-        projection never stops the log; `rebuild` restores it."""
-        for table, patches in self._patches.items():
-            for row in await session.all(f"SELECT * FROM {table.name} WHERE id = ANY(?)", list(patches)):
-                if row["id"] not in self.deleted.get(table, ()):
-                    self.put(table, row | patches[row["id"]])
-        self._patches.clear()
+    def updates(self) -> dict[Table, dict[str, Row]]:
+        """Gives the new values of stored rows. One that is missing is passed over, so that a damaged projection never
+        stops the log; `rebuild` restores it."""
+        found = {}
+        for table, patches in self.patches.items():
+            replaced = patches.keys() & chain(self.rows.get(table, ()), self.deleted.get(table, ()))
+            if len(replaced) < len(patches):
+                found[table] = {id: columns for id, columns in patches.items() if id not in replaced}
+        return found

@@ -14,6 +14,7 @@ from decision_ledger.application.runs.asking import Asker, InTenant
 from decision_ledger.application.runs.cancelling import Canceller
 from decision_ledger.application.runs.deciding import Decider
 from decision_ledger.application.runs.supplied import GivenAnswers, as_plain
+from decision_ledger.application.runs.viewing import RunViews
 from decision_ledger.application.transaction import Transactions, retry_on_conflict
 from decision_ledger.client import records
 from decision_ledger.domain import text_names
@@ -22,7 +23,7 @@ from decision_ledger.domain.runs.case import Case
 from decision_ledger.domain.validation import Reference, Shape, Subject, Text
 from decision_ledger.models.cohorts import let_others_catch_up
 from decision_ledger.projections import run_trace
-from decision_ledger.projections.private_text import own_ids_in, shown_to
+from decision_ledger.projections.private_text import own_ids_in
 from decision_ledger.store import log
 from decision_ledger.store.batching import look_ups
 from decision_ledger.store.database import StoreUnavailable
@@ -56,9 +57,11 @@ class Started(NamedTuple):
 
 
 class Starter:
-    def __init__(self, transactions: Transactions, asker: Asker, decider: Decider, canceller: Canceller) -> None:
+    def __init__(
+        self, transactions: Transactions, asker: Asker, decider: Decider, canceller: Canceller, views: RunViews
+    ) -> None:
         self._transactions, self._context = transactions, transactions.context
-        self._asker, self._decider, self._canceller = asker, decider, canceller
+        self._asker, self._decider, self._canceller, self._views = asker, decider, canceller, views
         self._keyed_runs = look_ups(self._context.database, log.runs_with)
         self._under_way: dict[str, asyncio.Event] = {}
 
@@ -160,7 +163,7 @@ class Starter:
         else:
             own_ids = own_ids_in(None if tx.receipt.erased else vault, for_person=caller.actor.kind == "person")
             return Started(run_trace.as_committed(tx.receipt, id, own_ids))
-        return Started(await self._view(caller, id))
+        return Started(await self._views.of(caller, id))
 
     async def _repeat(self, caller: Caller, request: StartRun, text: bytes, id: str, wait: bool) -> Started:
         tx = self._transactions.of(caller)
@@ -174,13 +177,7 @@ class Starter:
         while wait and case.is_asking and time.monotonic() < deadline:
             await asyncio.sleep(_POLL_SECONDS)
             case = await tx.case_of("run", id)
-        return Started(await self._view(caller, id), repeated=True)
-
-    async def _view(self, caller: Caller, id: str) -> records.Run:
-        shown = shown_to(caller.actor, self._context.private, run_trace.get)
-        view = await self._context.database.read(shown, caller.tenant, id)
-        assert view, "a run and its row commit together"
-        return view
+        return Started(await self._views.of(caller, id), repeated=True)
 
 
 def _fingerprint(vault: Vault, request: StartRun, input_hash: str) -> str:

@@ -1,139 +1,61 @@
-"""Work for users' own workers, under leases."""
+"""What a worker reports on a task whose lease it holds."""
 
 import asyncio
 import hmac
-import time
-from collections import defaultdict
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
-from weakref import WeakSet
+from typing import Annotated, Any
 
+from pydantic import Field
+
+from decision_ledger.application.context import Context
 from decision_ledger.application.directory import Caller
 from decision_ledger.application.runs.deciding import Decider
 from decision_ledger.application.runs.supplied import GivenAnswers, as_plain, checked_answers
 from decision_ledger.application.transaction import Transactions, UnitOfWork, retry_on_conflict
-from decision_ledger.client.records import Task
-from decision_ledger.domain import events as ev
 from decision_ledger.domain import text_names
 from decision_ledger.domain.errors import Refused, not_found
 from decision_ledger.domain.runs.case import Case
+from decision_ledger.domain.validation import Shape, Text
 from decision_ledger.models.registry import Registry
-from decision_ledger.monitoring.logs import log_failure
-from decision_ledger.projections import work_queues
-from decision_ledger.projections.views import as_json
 from decision_ledger.store import leases
-from decision_ledger.store.commits import Receipt
 from decision_ledger.store.database import StoreUnavailable
-from decision_ledger.store.log import how_many_fit
 
-# Only this process's own commits wake a waiting claim. Polling finds the others'.
-_POLL_SECONDS = 0.25
-_AT_ONCE = 32
+
+class Completion(Shape):
+    lease: Text
+    output: Any = None
+    answers: Annotated[GivenAnswers, Field(description="By step, for later `caller` adapters")] | None = None
+
+
+class BatchedCompletion(Completion):
+    id: Text
 
 
 class Tasks:
     def __init__(self, transactions: Transactions, registry: Registry, decider: Decider) -> None:
         self._registry = registry
         self._transactions, self._context, self._decider = transactions, transactions.context, decider
-        self._waiting: dict[tuple[str, str], WeakSet[asyncio.Event]] = defaultdict(WeakSet)
-        self._context.recorder.on_commit.append(self._wake_claims)
-        self._claiming: set[str] = set()
 
-    async def claim(
-        self,
-        caller: Caller,
-        queue: str,
-        limit: int,
-        wait_seconds: float,
-        has_left: Callable[[], Awaitable[bool]],
-    ) -> list[Task]:
-        """Leases up to `limit` tasks, longest waiting first. A worker that has left is granted nothing."""
-        _check_queue(caller, queue)
-        deadline = time.monotonic() + wait_seconds
-        for unwatched in [key for key, claims in self._waiting.items() if not claims]:
-            del self._waiting[unwatched]
-        self._waiting[caller.tenant, queue].add(arrival := asyncio.Event())
-        while not await has_left():
-            arrival.clear()
-            tasks = await self._claim_ready(caller, queue, limit)
-            if tasks or (left := deadline - time.monotonic()) <= 0:
-                return tasks
-            with suppress(TimeoutError):
-                await asyncio.wait_for(arrival.wait(), min(left, _POLL_SECONDS))
-            caller = await self._transactions.directory.refreshed(caller)
-        return []
+    async def complete_batch(self, caller: Caller, items: Sequence[Any]) -> list[str | Exception]:
+        """Gives each task's id, in order, or why it was not completed. An item that fails stops no other."""
 
-    def _wake_claims(self, receipts: list[Receipt]) -> None:
-        for last in [receipt.entries[-1].event for receipt in receipts if receipt.entries] if self._waiting else ():
-            if isinstance(last, ev.RunRouted | ev.StepFailed) and last.queue:
-                for arrival in self._waiting.get((last.tenant, last.queue), ()):
-                    arrival.set()
-
-    async def _claim_ready(self, caller: Caller, queue: str, limit: int) -> list[Task]:
-        tasks: list[Task] = []
-        tried: set[str] = set()
-        size, most_bytes = 0, self._context.limits.batch_bytes
-        while len(tasks) < limit and size < most_bytes:
-            wanted = min(limit - len(tasks), _AT_ONCE)
-            enough = wanted + len(self._claiming) + len(tried) - len(tasks)
+        async def complete(item: Any) -> str | Exception:
             try:
-                ready = await self._context.database.look_up(
-                    work_queues.ready, caller.tenant, queue, caller.key.scope.workflows, enough
-                )
-                # Workers in one process spread out, rather than all racing for the head of the queue.
-                free = [run for run in ready if run.id not in self._claiming and run.id not in tried][:wanted]
-                chosen = [run.id for run in free[: how_many_fit((run.size for run in free), most_bytes - size)]]
-                claimed = await self._claim_each(caller, queue, chosen)
-            except StoreUnavailable:
-                if tasks:  # these leases are granted, and must reach their worker
-                    break
-                raise
-            if not chosen and len(ready) < enough:
-                break
-            tried.update(chosen)
-            tasks += claimed
-            size += len(as_json(claimed))
-        return tasks
+                each = BatchedCompletion.read(item)
+                await self.complete(caller, each.id, each.lease, each.output, each.answers)
+            except Exception as error:
+                return error
+            return each.id
 
-    async def _claim_each(self, caller: Caller, queue: str, run_ids: list[str]) -> list[Task]:
-        """Passes over a run that another worker got, or that is damaged."""
-        self._claiming.update(run_ids)
-        try:
-            results = await asyncio.gather(*(self._claim(caller, queue, id) for id in run_ids), return_exceptions=True)
-        finally:
-            self._claiming.difference_update(run_ids)
-        tasks = [result for result in results if isinstance(result, Task)]
-        for id, result in zip(run_ids, results, strict=True):
-            if isinstance(result, StoreUnavailable) and not tasks:
-                raise result
-            if isinstance(result, BaseException) and not isinstance(result, Refused | StoreUnavailable):
-                log_failure(f"The task of {id} cannot be claimed", result)
-        return tasks
-
-    @retry_on_conflict
-    async def _claim(self, caller: Caller, queue: str, run_id: str) -> Task:
-        async with self._transactions.of(caller) as tx:
-            case = await tx.case_of("run", run_id)
-            if tx.texts.input is None:
-                raise Refused("gone", "The run's input is damaged.")
-            case.claim(tx.command, queue)
-        run = case.run
-        assert run.wake_at
-        return Task(
-            id=case.task_id,
-            **run.about,
-            node=run.node,
-            reference=tx.texts.vault and tx.texts.vault.reference,
-            attributes=run.started.attributes or {},
-            input=tx.texts.input,
-            steps=tx.texts.steps(run),
-            attempt=run.attempt,
-            lease=self._lease(case.task_id, run.attempt),
-            lease_seconds=case.graph.task(run.node).lease_seconds,
-            lease_expires_at=run.wake_at,
-        )
+        results: list[str | Exception] = []
+        while some := items[len(results) : len(results) + self._transactions.shares.width(caller.tenant)]:
+            results += await asyncio.gather(*map(complete, some))
+            if isinstance(outage := results[-1], StoreUnavailable):
+                if not any(isinstance(each, str) for each in results):
+                    raise outage
+                results += [outage] * (len(items) - len(results))
+        return results
 
     @retry_on_conflict
     async def complete(
@@ -180,18 +102,19 @@ class Tasks:
         run = case.run
         if not 1 <= int(id.rpartition("_")[2]) <= run.step_number:
             raise not_found("task")
-        _check_queue(caller, case.leased_task(id).queue)
-        expires_at = await self._context.database.look_up(leases.extended_until, run.id, run.version) or run.wake_at
-        is_current = hmac.compare_digest(lease.encode(), self._lease(id, run.attempt).encode())
+        check_queue(caller, case.leased_task(id).queue)
+        expires_at = tx.lease_extended_until or run.wake_at
+        is_current = hmac.compare_digest(lease.encode(), lease_of(self._context, id, run.attempt).encode())
         if not is_current or expires_at is None or expires_at <= tx.command.time:
             raise Refused("bad_state", "This lease is stale: it has run out, or was never granted.")
         return case
 
-    def _lease(self, task_id: str, attempt: int) -> str:
-        """A lease is derived rather than stored, so that readers of the log cannot use one."""
-        return self._context.keyring.digest("lease", task_id, str(attempt))
+
+def lease_of(context: Context, task_id: str, attempt: int) -> str:
+    """A lease is derived rather than stored, so that readers of the log cannot use one."""
+    return context.keyring.digest("lease", task_id, str(attempt))
 
 
-def _check_queue(caller: Caller, queue: str) -> None:
+def check_queue(caller: Caller, queue: str) -> None:
     if (queues := caller.key.scope.queues) is not None and queue not in queues:
         raise Refused("forbidden", "This key may not work that queue.")

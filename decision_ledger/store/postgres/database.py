@@ -83,8 +83,13 @@ class _Session:
         await self._cursor.execute(numbered(sql), arguments(parameters), prepare=prepare, binary=True)
 
     async def write(self, changes: Changes) -> None:
-        if statement := statement_for(changes):
-            await self.execute(statement[0], *statement[1])
+        if changes:
+            await self.write_if(changes, "true")
+
+    async def write_if(self, changes: Changes, condition: str, *parameters: Any) -> Callable[[], bool]:
+        (sql, values), cursor = statement_for(changes, condition), AsyncRawCursor(self._cursor.connection)
+        await cursor.execute(numbered(sql), [*arguments(parameters), *values], binary=True)
+        return lambda: cursor.rowcount == 1
 
 
 class PostgresDatabase(Database):

@@ -16,6 +16,8 @@ from decision_ledger.store.tables import Changes, Table
 _BYTEA = postgres.types["bytea"]
 _ARRAY_HEADER = Struct("!5i")  # dimensions, has nulls, the items' type, length, first index
 _LENGTH = Struct("!i")
+_IS_ALLOWED = "EXISTS (SELECT FROM allowed)"
+_Tables = tuple[Table, ...]
 
 
 class _Blobs(tuple[bytes, ...]):
@@ -62,24 +64,40 @@ def numbered(sql: str) -> bytes:
     return (first + "".join(f"${number}{part}" for number, part in enumerate(rest, 1))).encode()
 
 
-def statement_for(changes: Changes) -> tuple[str, list[str | _Blobs]] | None:
-    """Writes all the changes at once, with an array for each column. That takes the server half the time of JSON."""
-    deleting = tuple(table for table, ids in changes.deleted.items() if ids)
+def statement_for(changes: Changes, condition: str = "true") -> tuple[str, list[str | _Blobs]]:
+    """Writes all the changes at once, with an array for each column. That takes the server half the time of JSON.
+
+    The condition's parameters go first. Unless it holds, the statement writes nothing and gives no row.
+    """
+    deleting, updating = tuple(table for table, ids in changes.deleted.items() if ids), changes.updates()
     putting = tuple(sorted((table for table, rows in changes.rows.items() if rows), key=lambda table: table.name))
     parameters: list[str | _Blobs] = [_array(list(changes.deleted[table])) for table in deleting]
+    for updates in updating.values():
+        parameters += orjson.dumps(updates).decode(), _array(list(updates))
     for table in putting:
         columns = zip(*map(itemgetter(*table.columns), changes.rows[table].values()), strict=True)
         for kind, values in zip(table.columns.values(), columns, strict=True):
             parameters.append(_blobs(values) if kind == "bytea" else _array(values))
-    return (_one_statement(deleting, putting), parameters) if parameters else None
+    return _one_statement(condition, deleting, tuple(updating), putting), parameters
+
+
+def _update(table: Table) -> str:
+    """Its form does not depend on which columns change, so one prepared statement serves."""
+    columns = ", ".join(column for column in table.columns if column != "id")
+    values = f"SELECT {columns} FROM jsonb_populate_record(t, ?::jsonb -> t.id)"
+    return f"UPDATE {table.name} t SET ({columns}) = ({values}) WHERE id = ANY(?) AND {_IS_ALLOWED}"
 
 
 def _upsert(table: Table) -> str:
     values = ", ".join(f"unnest(?::{kind}[])" for kind in table.columns.values())
-    return f"INSERT INTO {table.name} ({', '.join(table.columns)}) SELECT {values} {table.on_conflict}"
+    return (
+        f"INSERT INTO {table.name} ({', '.join(table.columns)}) SELECT {values} WHERE {_IS_ALLOWED} {table.on_conflict}"
+    )
 
 
 @lru_cache(maxsize=1024)
-def _one_statement(deleting: tuple[Table, ...], putting: tuple[Table, ...]) -> str:
-    parts = [f"DELETE FROM {table.name} WHERE id = ANY(?)" for table in deleting] + [_upsert(t) for t in putting]
-    return "WITH " + ", ".join(f"part{index} AS ({part})" for index, part in enumerate(parts)) + " SELECT"
+def _one_statement(condition: str, deleting: _Tables, updating: _Tables, putting: _Tables) -> str:
+    parts = [f"DELETE FROM {table.name} WHERE id = ANY(?) AND {_IS_ALLOWED}" for table in deleting]
+    parts += [*map(_update, updating), *map(_upsert, putting)]
+    writes = "".join(f", part{index} AS ({part})" for index, part in enumerate(parts))
+    return f"WITH allowed AS MATERIALIZED (SELECT WHERE {condition}){writes} SELECT FROM allowed"

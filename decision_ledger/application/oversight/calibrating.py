@@ -1,0 +1,143 @@
+"""The calibration report. It calls no model, and its memory does not grow with the period."""
+
+from dataclasses import asdict
+from functools import partial
+from operator import itemgetter
+from typing import Any, ParamSpec
+
+import numpy as np
+import orjson
+
+from decision_ledger.application.directory import Caller
+from decision_ledger.application.transaction import Transactions
+from decision_ledger.calibration import Tallies, calibrate
+from decision_ledger.calibration.answers import ALL_MODELS, Alike, Answer, Group, Groups, Key, by_side, changes
+from decision_ledger.client.reports import Calibration
+from decision_ledger.domain.errors import invalid, not_found
+from decision_ledger.domain.validation import unknown
+from decision_ledger.domain.workflows.graph import DecisionStep
+from decision_ledger.projections import paging, summaries, verdicts, workflows
+from decision_ledger.projections.decisions import ANSWER
+from decision_ledger.projections.paging import Window, bounds
+from decision_ledger.store.database import Query
+from decision_ledger.store.log import head
+from decision_ledger.store.tables import Row
+
+P = ParamSpec("P")
+
+_SUMMARIES_AT_ONCE = 20
+_answer_in = itemgetter(*ANSWER)
+
+
+class Calibrator:
+    def __init__(self, transactions: Transactions) -> None:
+        self._database, self._directory = transactions.context.database, transactions.directory
+        self._shares = transactions.shares
+
+    async def report(
+        self,
+        caller: Caller,
+        workflow: str,
+        node: str | None,
+        period: Window,
+        *,
+        max_error: float,
+        threshold: float | None = None,
+        pick: str | None = None,
+        attributes: str | None = None,
+        **wanted: str | bool | None,
+    ) -> Calibration:
+        """The figures are for one group of answers: the latest of those that have the `wanted` fields of a `Key`."""
+        tenant, step = caller.tenant, await self._node(caller, workflow, node)
+
+        def is_wanted(key: Key) -> bool:
+            return all(value in (None, getattr(key, name)) for name, value in wanted.items())
+
+        groups = Groups(threshold, is_wanted, pick, pooled=wanted.get("model") == ALL_MODELS)
+
+        async def add(query: Query[P, list[Row]], /, *arguments: P.args, **named: P.kwargs) -> None:
+            async with self._shares.turn(tenant, "reading"):
+                rows = await self._database.fetch(query, *arguments, **named)
+                versions = {row["workflow_version"] for row in rows}
+                steps = {n: (await self._directory.published(tenant, workflow, n)).decision(step) for n in versions}
+                await self._shares.compute(tenant, partial(_add_all, groups, rows, steps, threshold))
+
+        ends = await self._database.read(bounds, tenant, period, last := await self._database.read(head, tenant))
+        cover = await self._database.fetch(summaries.cover, tenant, *ends, last, paging.REPORT_STRETCH)
+        for at in range(0, len(cover.summaries), _SUMMARIES_AT_ONCE):
+            await add(verdicts.alike_in, cover.summaries[at : at + _SUMMARIES_AT_ONCE], workflow, step, attributes)
+        for after, upto in cover.rest:
+            await add(verdicts.alike, tenant, workflow, step, attributes, after, upto)
+        found = groups.with_picks()
+        return Calibration(
+            workflow=workflow,
+            node=step,
+            **await self._shares.compute(
+                tenant, partial(_figures, found, threshold, max_error, wanted.get("shadow") is True)
+            ),
+            model_changes=await self._database.read(verdicts.model_changes, tenant, groups.adapters, *ends),
+            sequence=last,
+        )
+
+    async def _node(self, caller: Caller, workflow: str, node: str | None) -> str:
+        """A step of any version can be named. One that is left out must be the only one of the latest."""
+        latest = await self._database.read(workflows.get, caller.tenant, workflow)
+        if latest is None:
+            raise not_found("workflow")
+        current = (await caller.configuration.graph(workflow, None, draft=False)).decisions
+        if node is None:
+            if len(current) == 1:
+                return current[0]
+            raise invalid("/node", f"is required; this workflow's decisions are: {', '.join(current) or 'none'}")
+        for version in range(latest.version or 0, 0, -1):
+            if node in (await caller.configuration.graph(workflow, version, draft=False)).decisions:
+                return node
+        raise invalid("/node", unknown("decision step", node, current))
+
+
+def _add_all(groups: Groups, rows: list[Row], steps: dict[int, DecisionStep], what_if: float | None) -> None:
+    for row in rows:
+        step = steps[row["workflow_version"]]
+        others = [Answer(*_answer_in(orjson.loads(row[name]))) for name in summaries.ANSWERS if row[name]]
+        if "confidences" not in row:
+            groups.add(_alike(row, step, Answer(*_answer_in(row)), *others))
+            continue
+        answers = Answer(*_answer_in(row | {"confidence": None})), *others
+        for part in by_side(summaries.confidences_in(row), step, what_if):
+            groups.add(_alike(row | {"count": len(part)}, step, *map(_with_each, answers, part.T)))
+
+
+def _with_each(answer: Answer, confidences: np.ndarray) -> Answer:
+    return answer if np.isnan(confidences[0]) else answer._replace(confidence=float(confidences[0]), each=confidences)
+
+
+def _alike(row: Row, step: DecisionStep, own: Answer, *others: Answer) -> Alike:
+    """`others` are the first model's answer, if the fallback's has taken its place, and then any shadow's."""
+    primary, fallback = own, None
+    if row["primary_answer"]:
+        primary, fallback = others[0], own
+    elif row["fallback"] and step.fallback:
+        fallback = Answer(step.fallback.adapter, None, False, None, None)
+    checks = row["spot_check_rate"] or 0, bool(row["spot_check"])
+    return Alike(
+        row["workflow_version"],
+        step,
+        primary,
+        fallback,
+        row["action"],
+        row["verdict"],
+        *checks,
+        row["count"],
+        row["last"],
+        row["rule"] is not None,
+        others[-1] if row["shadow"] else None,
+    )
+
+
+def _figures(groups: list[Group], threshold: float | None, max_error: float, of_shadow: bool) -> dict[str, Any]:
+    group = next((each for each in groups if each.key.shadow == of_shadow), None)
+    figures = asdict(calibrate(group.tallies if group else Tallies(threshold), max_error))
+    if figures["what_if"]:
+        figures["what_if"] |= changes(group)
+    figures["comparison"] = next((each.comparison() for each in groups if each.key.shadow), None)
+    return {"group": group and group.summary(), **figures, "groups": [each.summary() for each in groups]}

@@ -1,0 +1,26 @@
+"""Shows runs after a command. Those that are wanted at the same time are read together."""
+
+from decision_ledger.application.context import Context
+from decision_ledger.application.directory import Caller
+from decision_ledger.client.records import Run
+from decision_ledger.domain.errors import not_found
+from decision_ledger.projections import run_trace
+from decision_ledger.projections.private_text import shown_to
+from decision_ledger.store.batching import Batcher
+
+_AT_ONCE = 100
+
+
+class RunViews:
+    def __init__(self, context: Context) -> None:
+        self._context, self._wanted = context, Batcher(self._read, lambda _: 1 / _AT_ONCE)
+
+    async def of(self, caller: Caller, id: str) -> Run:
+        """The caller must have loaded or started this run, since nothing here checks that they may see it."""
+        return await self._wanted.submit((caller, id), f"{caller.tenant}/{caller.actor.kind}")
+
+    async def _read(self, _: str, wanted: list[tuple[Caller, str]]) -> list[Run | Exception]:
+        caller, run_ids = wanted[0][0], [id for _, id in wanted]
+        shown = shown_to(caller.actor, self._context.private, run_trace.with_ids)
+        runs = {run.id: run for run in await self._context.database.read(shown, caller.tenant, run_ids)}
+        return [runs.get(id) or not_found("run") for id in run_ids]
