@@ -43,3 +43,20 @@ def test_a_publication_leads_to_its_own_version(api):
     links = [link for link in links_in(visitor.get("/audit?kind=workflow")) if "version=" in link]
     assert links == [f"/workflows/flow?version={number}" for number in (3, 2, 1)]
     assert "Third?" not in visitor.read(links[1])
+
+
+def test_an_entry_says_what_was_there_before_and_who_holds_a_key(api):
+    api.publish(one_decision(holdSeconds=60))
+    api.settings(daily_cap=1000)
+    api.settings(daily_cap=None, paused=False, retention="days_30")
+    api.override(api.start(), "dismiss")
+    api.call("DELETE", f"/keys/{api.as_new('reviewer', 'night shift').id}", status=204)
+
+    visitor = Visitor.signed_in(api)
+    shown = visitor.read("/audit")
+    assert "Daily cap: from None to 1,000" in shown
+    assert "Daily cap: from 1,000 to None" in shown
+    assert "Rationale kept: from 400 days to 30 days" in shown
+    assert "Overridden to “dismiss”, from “refund”" in shown
+    assert shown.count("Holder: night shift") == 2
+    assert visitor.read("/audit?kind=key&limit=1").count("Holder:") == 1

@@ -43,7 +43,9 @@ def test_decisions_are_filtered_in_the_address_and_exported_as_shown(tabs, admin
 
     with download(page, "CSV").open(encoding="utf-8-sig") as file:
         assert [row["run_id"] for row in csv.DictReader(file)] == [runs[0]["id"], runs[2]["id"]]
-    assert verify_bundle(download(page, "Evidence bundle"), admin.vkey).filters["outcome"] == "refund"
+    click(page, "Evidence and more")
+    assert verify_bundle(download(page, "Download the bundle"), admin.vkey).filters["outcome"] == "refund"
+    page.go_back()
 
     rows.last.click()
     expect(page.locator(".summary b")).to_have_text("refund")

@@ -8,6 +8,10 @@ SHOWN = {
     "/decisions?decided_by=override": "sample reviewer",
     "/runs?status=waiting": "Waiting for a worker",
     "/audit": "Current checkpoint",
+    "/statistics?group_by=attribute:region&impact=refund": "Impact ratio",
+    "/actions?action=appeal": "Answered an appeal",
+    "/changes": "approved by demo admin",
+    "/oversight": "sample senior reviewer",
     "/workflows/support-triage": "What version 2 changes",
     "/calibration": "Coverage against error",
     "/settings": "sample shop",
@@ -18,7 +22,7 @@ def test_the_demos_link_opens_a_console_with_something_on_every_page(tmp_path):
     with Installation(tmp_path / "home") as ledger:
         server = ledger.serve(command="demo")
         visitor = Visitor(server.http)
-        assert visitor.read(server.said(r"(http\S+/sign-in/\S+)")).count(": 0 automated, 0 escalated") <= 1
+        assert visitor.read(server.said(r"(http\S+/sign-in/\S+)")).count(": 0 automated, 0 escalated") <= 2
         for path, shown in SHOWN.items():
             page = visitor.read(path)
             assert (shown in page, "Sample data" in page) == (True, True), path

@@ -80,8 +80,64 @@ REFUSALS = {
     "override_disabled": "overrides were turned off",
     "invalid_outcome": "the step has no such outcome",
     "same_person": "it needs somebody who had no part in it",
+    "legal_hold": "a legal hold covers it",
+    "forbidden": "the key may not",
 }
 SPECIAL_EDGES = {"$below_threshold": "If not sure enough", "$unknown": "If there is no answer"}
+GROUPINGS = {
+    "workflow": "Workflow",
+    "workflow_version": "Version",
+    "node": "Step",
+    "outcome": "Outcome",
+    "action": "What happened",
+    "decided_by": "Decided by",
+    "adapter": "Adapter",
+    "model": "Model version",
+    "rule": "Rule",
+    "actor": "Person",
+    "day": "Day",
+    "week": "Week",
+    "month": "Month",
+}
+ACTS = {
+    "approve": "Approved",
+    "reject": "Rejected",
+    "override": "Overrode",
+    "review": "Reviewed",
+    "appeal": "Answered an appeal",
+    "cancel": "Cancelled a run",
+    "refused": "Was refused",
+    "read": "Read private text",
+}
+CHANGES = {
+    "settings": "Setting",
+    "workflow": "Workflow",
+    "brake": "Brake",
+    "key": "Key",
+    "subscription": "Subscription",
+    "legal_hold": "Legal hold",
+    "signing_key": "Signing key",
+    "secret_key": "Secret key",
+}
+SETTINGS = {
+    "systemone.model": "Default model",
+    "systemone.min_confidence": "Default threshold",
+    "systemone.below_threshold": "If not sure enough",
+    "systemone.on_abstain": "If there is no answer",
+    "systemone.retention": "Rationale kept",
+    "systemone.override": "Overrides allowed",
+    "systemone.daily_cap": "Daily cap",
+    "systemone.paused": "Models paused",
+    "workflows.approval": "A second admin approves changes",
+}
+WITNESS_STATES = {
+    "ok": "Cosigning",
+    "not_asked": "Not asked yet",
+    "unreachable": "Cannot be reached",
+    "refused": "Refuses",
+    "larger_tree": "Holds a longer log",
+    "different_tree": "Holds a different log",
+}
 BASES = {
     "census": "Every pick has been checked.",
     "weighted": "Escalations and spot checks stand in for all picks.",
@@ -100,6 +156,21 @@ DONE = {
 """A page says these after a form. The address holds only the key, so no link can make the console say anything else."""
 
 _DISCLOSURES = {"input": "Input read", "rationale": "Rationale read", "input_check": "Input checked against its hash"}
+_READINGS = {
+    "input": "Read the input",
+    "rationale": "Read the rationale",
+    "input_check": "Checked an input against its hash",
+    "subject_report": "Made a subject report",
+    "export": "Exported inputs",
+}
+_ATTEMPTS = {
+    "approve": "an approval",
+    "reject": "a rejection",
+    "override": "an override",
+    "appeal": "an answer to an appeal",
+    "erasure": "an erasure",
+    "read": "an input",
+}
 _ENTRIES = {
     "run.ended": "Run {status}",
     "step.started": "Step “{node}” started",
@@ -177,6 +248,34 @@ def entry(type: str, data: Json) -> str:
             inputs = ", with their inputs" if data.get("include") else ""
             return f"{formats.words(data.get('table', 'decisions'))} exported as {data['format']}{inputs}"
     return _ENTRIES.get(topic, formats.words(topic)).format_map(defaultdict(str, data))
+
+
+def act(row: Json) -> str:
+    """Tells what a person did, in one line."""
+    was, became = row["from"], row["to"]
+    match action := row["action"]:
+        case "read":
+            return _READINGS.get(row["detail"], ACTS[action])
+        case "refused":
+            what, _, code = row["detail"].partition(": ")
+            return f"Was refused {_ATTEMPTS.get(what, what)}: {REFUSALS.get(code, code)}"
+        case "approve":
+            return f"Approved “{became}”"
+        case "override":
+            return f"Overrode to “{became}”" if was is None else f"Overrode “{was}” to “{became}”"
+        case "review" | "appeal" if was == became:
+            return f"{ACTS[action]}: the decision stands" if was is None else f"{ACTS[action]}: “{was}” is right"
+        case "review" | "appeal":
+            return f"{ACTS[action]}: “{became}” is right" + ("" if was is None else f", not “{was}”")
+    return ACTS[action]
+
+
+def setting(value: object) -> str:
+    if isinstance(value, bool):
+        return "Yes" if value else "No"
+    if isinstance(value, int):
+        return formats.number(value)
+    return "None" if value is None else POLICIES.get(str(value), str(value))
 
 
 def doubt(decision: Json) -> str:

@@ -6,21 +6,20 @@ from functools import partial
 import orjson
 from starlette.responses import Response, StreamingResponse
 
-from decision_ledger.api.audit import AuditQuery, list_audit_log
-from decision_ledger.api.console.formats import Json
+from decision_ledger.api.audit import AuditQuery, ChangeQuery, list_audit_log, list_changes
+from decision_ledger.api.console.exporting import TABLES, Filters, export_as_typed
+from decision_ledger.api.console.formats import Json, address
 from decision_ledger.api.console.listing import Listed, checkpoint
 from decision_ledger.api.console.routing import Pages
 from decision_ledger.api.console.visit import Visit, as_file, parsed
-from decision_ledger.api.evidence import ExportRequest, export_decisions, get_checkpoint, stream_entries
+from decision_ledger.api.evidence import export_decisions, get_checkpoint, stream_entries
 from decision_ledger.api.queries import AsOf
-from decision_ledger.domain.errors import Refused
 from decision_ledger.projections import audit_log, history
 from decision_ledger.projections.paging import Window
 
 pages = Pages()
 
 _AT_ONCE = 1000
-_BUNDLE_FILTERS = ("run", "since", "until", "as_of")
 
 
 class LogQuery(AuditQuery):
@@ -39,28 +38,50 @@ async def _newest_first(visit: Visit, query: LogQuery) -> Json:
 
 
 @pages.get("/audit", needs=list_audit_log)
-async def show_audit_log(visit: Visit, refusal: Refused | None = None) -> Response:
+async def show_audit_log(visit: Visit) -> Response:
     listed = await Listed.by(visit, LogQuery, partial(_newest_first, visit))
-    signed = await checkpoint(visit)
-    return await visit.page("audit", listed=listed, refusal=refusal, kinds=audit_log.KINDS, checkpoint=signed)
+    changes, signed = await _changes(visit, listed), await checkpoint(visit)
+    return await visit.page("audit", listed=listed, changes=changes, kinds=audit_log.KINDS, checkpoint=signed)
+
+
+async def _changes(visit: Visit, listed: Listed) -> dict[int, list[Json]]:
+    """Finds, by entry, what a setting was and who holds a key. The entries alone need not say."""
+    found: dict[int, list[Json]] = {}
+    for kind in ("settings", "key"):
+        if entries := [each for each in listed.rows if each["kind"] == kind]:
+            within = {"cursor": str(entries[0]["sequence"] + 1), "since": entries[-1]["time"], "limit": _AT_ONCE}
+            query = parsed(ChangeQuery, {"kind": kind, "actor": listed.filters.get("actor"), **within})
+            for change in (await visit.use(list_changes, query))["items"]:
+                found.setdefault(change["sequence"], []).append(change)
+    return found
 
 
 @pages.post("/audit", needs=export_decisions)
 async def export_log(visit: Visit) -> Response:
-    try:
-        query = visit.asked(LogQuery)
-        if visit.typed.get("format") != "bundle":
-            return await _entries(visit, query)
-        filters = {name: value for name, value in visit.given.items() if name in _BUNDLE_FILTERS}
-        return await visit.forward(export_decisions, parsed(ExportRequest, {"format": "bundle", "filters": filters}))
-    except Refused as refusal:
-        return await show_audit_log(visit, refusal)
+    async def export(filters: Filters, format: str | None) -> Response | None:
+        if format == "bundle":
+            return await TABLES["decisions"].export(visit, _for_a_bundle(filters), format=format)
+        return await _entries(visit, parsed(LogQuery, filters))
+
+    return await export_as_typed(visit, LogQuery, export)
 
 
-async def _entries(visit: Visit, query: LogQuery) -> Response:
+@pages.get("/audit/bundle", needs=export_decisions)
+async def choose_bundle(visit: Visit) -> Response:
+    return visit.go(address("/exports", **_for_a_bundle(visit.given)))
+
+
+def _for_a_bundle(filters: Filters) -> Filters:
+    """A bundle has every entry of its period, of whatever kind and by whomever."""
+    return {name: value for name, value in filters.items() if name in ("run", "since", "until", "as_of")}
+
+
+async def _entries(visit: Visit, query: LogQuery) -> Response | None:
     """Sends those that the filters match, oldest first, each line exactly as it is stored."""
     visit.require(stream_entries)
     newest = await _newest_first(visit, query.model_copy(update={"limit": 1, "cursor": None}))
+    if newest.get("warnings"):
+        return None
     last = newest["items"][0]["sequence"] if newest["items"] else 0
     matching = partial(audit_log.page, kind=query.kind, run=query.run, actor=(await visit.filters(query))["actor"])
 

@@ -1,0 +1,96 @@
+"""Every kind of export. The filters are chosen on a list, so this page can offer just what will work with them."""
+
+from collections.abc import Iterator
+from importlib.util import find_spec
+from typing import Any
+
+from starlette.responses import Response
+
+from decision_ledger.api.calls import check_query
+from decision_ledger.api.console.exporting import TABLES, Filters, Table, filters_among
+from decision_ledger.api.console.formats import Json
+from decision_ledger.api.console.listing import checkpoint
+from decision_ledger.api.console.routing import Pages
+from decision_ledger.api.console.visit import Visit
+from decision_ledger.api.decisions import read_input
+from decision_ledger.api.evidence import export_decisions, list_witnesses
+from decision_ledger.application.audit.exports import Order
+from decision_ledger.documents import decoded
+from decision_ledger.domain.errors import Refused, invalid
+from decision_ledger.domain.validation import unknown
+from decision_ledger.evidence.notes import LONGEST_NOTE, stated_size
+from decision_ledger.projections.decision_fields import FILTERS
+
+pages = Pages()
+
+
+def _asked(visit: Visit) -> tuple[Table, Filters]:
+    name = visit.given.get("table", "decisions")
+    table = next((each for each in TABLES.values() if each.name == name), None)
+    if table is None:
+        raise invalid("/table", unknown("table", name, TABLES))
+    check_query(visit, ["table", *table.query.model_fields])
+    return table, filters_among(visit.given, table.query)
+
+
+def _bundle_formats(table: Table, filters: Filters) -> Iterator[int]:
+    for number in (1, 2):
+        try:
+            Order("bundle", table.name, filters, bundle_format=number).check()
+        except Refused:
+            continue
+        yield number
+
+
+@pages.get("/exports", needs=export_decisions)
+async def show_exports(visit: Visit, refusal: Refused | None = None) -> Response:
+    table, filters = _asked(visit)
+    try:
+        start: Json = await table.first_row(visit, filters)
+    except Refused as bad_filter:
+        start, refusal = {}, bad_filter
+    return await visit.page(
+        "exports",
+        tables=TABLES,
+        table=table.name,
+        filters=filters,
+        labels={name: filter.label for name, (_, filter) in FILTERS.items()},
+        start=start,
+        refusal=refusal,
+        has_parquet=find_spec("pyarrow") is not None,
+        may_read_inputs=visit.may(read_input),
+        bundle_formats=list(_bundle_formats(table, filters)),
+        checkpoint=await checkpoint(visit),
+        witnesses=(await visit.use(list_witnesses))["items"],
+    )
+
+
+@pages.post("/exports", needs=export_decisions, takes_files=True)
+async def export(visit: Visit) -> Response:
+    table, filters = _asked(visit)
+    typed = {name: text.strip() for name, text in visit.typed.items() if text.strip()}
+    options: dict[str, Any] = {name: typed.get(name) for name in ("format", "bundle_format")}
+    if "size" in typed or "seed" in typed:
+        options["sample"] = {name: typed[name] for name in ("size", "seed") if name in typed}
+    if "include" in typed:
+        options["include"] = [typed["include"]]
+    try:
+        file = await table.export(visit, filters, extends=await _kept_size(visit), **options)
+    except Refused as refusal:
+        return await show_exports(visit, refusal)
+    return file or await show_exports(visit)
+
+
+async def _kept_size(visit: Visit) -> int | None:
+    """Reads the size of the checkpoint that was sent. Its signature is for the verifier to check."""
+    if not (upload := visit.sent.files.get("extends")):
+        return None
+    try:
+        lines = [line.strip() for line in decoded(upload.content[:LONGEST_NOTE]).strip().splitlines()]
+    except Refused:
+        lines = []
+    if not (size := stated_size("\n".join([*lines, ""]))):
+        raise invalid("/extends", "is not a checkpoint. Choose the file that was downloaded as checkpoint.txt")
+    if lines[0] != (await visit.ledger.notary.checkpoint(visit.tenant)).checkpoint.origin:
+        raise invalid("/extends", "is a checkpoint of another log")
+    return size

@@ -1,0 +1,25 @@
+"""How far other people's servers have cosigned the log."""
+
+from starlette.responses import Response
+
+from decision_ledger.api.console.routing import Pages
+from decision_ledger.api.console.visit import Visit, as_file
+from decision_ledger.api.evidence import get_checkpoint, list_witnesses
+
+pages = Pages()
+
+
+@pages.get("/witnesses", needs=list_witnesses)
+async def show_witnesses(visit: Visit) -> Response:
+    return await visit.page("witnesses", witnesses=(await visit.use(list_witnesses))["items"])
+
+
+@pages.post("/witnesses", needs=get_checkpoint)
+async def ask_witnesses(visit: Visit) -> Response:
+    await visit.forward(get_checkpoint, witnessed=True)
+    return visit.go("/witnesses", done="The witnesses were asked just now. This is how they stand.")
+
+
+@pages.get("/witnesses/checkpoint", needs=get_checkpoint)
+async def download_cosigned(visit: Visit) -> Response:
+    return as_file(await visit.forward(get_checkpoint, witnessed=True), "checkpoint.txt")
