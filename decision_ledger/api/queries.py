@@ -1,6 +1,7 @@
 """Query parameters that lists share."""
 
-from datetime import datetime
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, create_model
@@ -20,6 +21,9 @@ def _position(given: Any) -> int | datetime | None:
     is_sequence = type(given) is int or (isinstance(given, str) and given.isascii() and given.isdecimal())
     if is_sequence and len(str(given)) <= 20 and int(given) >= 0:
         return int(given)
+    with suppress(ValueError, TypeError):
+        # The console writes a time so, and cuts it to the second. What happened within that second is meant too.
+        return datetime.strptime(given, "%d %b %Y, %H:%M:%S UTC").replace(microsecond=999_999, tzinfo=UTC)
     try:
         return time_in(given)
     except ValueError:

@@ -6,7 +6,7 @@ from pydantic import SkipValidation
 from decision_ledger.api.bodies import body_of
 from decision_ledger.api.calls import Call, allow, header_text, router
 from decision_ledger.api.problems import problem_of, reply
-from decision_ledger.api.queries import OfRunsQuery
+from decision_ledger.api.queries import AsOf, OfRunsQuery
 from decision_ledger.application.runs.starting import LONGEST_KEY, BatchedRun, Started, StartRun
 from decision_ledger.client import records
 from decision_ledger.delivery.run_waits import until_settled
@@ -107,9 +107,11 @@ async def get_run(
 
 
 @routes.get("/runs/{id}/trace", response_model=records.Trace)
-async def trace_run(call: Annotated[Call, allow("service", "reviewer", "auditor")], id: str) -> Response:
+async def trace_run(
+    call: Annotated[Call, allow("service", "reviewer", "auditor")], id: str, as_of: Annotated[AsOf, Query()] = None
+) -> Response:
     """Its steps, decisions, escalations and overrides, in order."""
-    return reply(await call.find("run", run_trace.trace, id))
+    return reply(await call.find("run", run_trace.trace, id, as_of))
 
 
 @routes.post("/runs/{id}/cancel", response_model=records.Run)

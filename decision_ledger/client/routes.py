@@ -182,8 +182,8 @@ class Routes(AuditRoutes):
         return get(r.Page[r.Run], "runs", status=status, **filters)
 
     @endpoint
-    def trace(self, run_id: str) -> Call[r.Trace]:
-        return get(r.Trace, "runs", run_id, "trace")
+    def trace(self, run_id: str, *, as_of: int | date | str | None = None) -> Call[r.Trace]:
+        return get(r.Trace, "runs", run_id, "trace", as_of=as_of)
 
     @endpoint
     def cancel(self, run_id: str) -> Call[r.Run]:

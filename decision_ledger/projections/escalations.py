@@ -95,8 +95,17 @@ async def get(session: Session, tenant: str, id: str, now: datetime) -> records.
 
 
 async def page(
-    session: Session, tenant: str, window: Window, now: datetime, filters: Filters
+    session: Session, tenant: str, window: Window, now: datetime, filters: Filters, *, newest_first: bool = False
 ) -> records.Page[records.Escalation]:
+    listed = await (await _listing(session, tenant, now, filters)).page(session, window, newest_first=newest_first)
+    return listed.shown_as(await _views(session, tenant, listed.rows, now))
+
+
+async def count(session: Session, tenant: str, window: Window, now: datetime, filters: Filters, most: int) -> int:
+    return await (await _listing(session, tenant, now, filters)).count(session, "escalations", window, most)
+
+
+async def _listing(session: Session, tenant: str, now: datetime, filters: Filters) -> Listing:
     sizes = f"SELECT {decisions.size_of_those('d.id = t.decision_id')} AS size FROM escalations t"
     listing = Listing("SELECT t.* FROM escalations t", tenant, sizes)
     listing.equal("status", filters.get("status")).equal("workflow", filters.get("workflow"))
@@ -106,6 +115,4 @@ async def page(
     narrow_by_version(made := Listing("SELECT t.id FROM decisions t", tenant), filters)
     listing.within("decision_id", made)
     narrow_by_vault(named := Listing("SELECT 'esc_' || substr(t.id, 5) FROM decisions t", tenant), filters, "stem")
-    listing.within("id", named)
-    listed = await listing.page(session, window, newest_first=False)
-    return listed.shown_as(await _views(session, tenant, listed.rows, now))
+    return listing.within("id", named)

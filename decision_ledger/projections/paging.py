@@ -127,12 +127,23 @@ class Listing:
         """Both planners would rather walk the whole tenant in order than sort a few rows. An expression stops them."""
         return ("t.tenant || ''", "t.sequence + 0") if self._narrow else ("t.tenant", "t.sequence")
 
-    async def page(self, session: Session, window: Window, *, newest_first: bool) -> Listed:
+    async def count(self, session: Session, table: str, window: Window, most: int) -> int:
+        """Counts the rows on all pages of the window's period, but stops at `most`."""
+        await self._keep_to(session, window)
+        rows = f"SELECT 1 FROM {table} t WHERE {' AND '.join(self._conditions)} LIMIT ?"
+        return int((await session.all(f"SELECT count(*) AS n FROM ({rows}) found", *self._values, most))[0]["n"])
+
+    async def _keep_to(self, session: Session, window: Window) -> int:
+        """Adds the conditions for the tenant, the key's workflows and the period, and gives the head of the log."""
         last, (tenant, sequence) = await head(session, self.tenant), self._order
         self.where(f"{tenant} = ?", self.tenant)
         self.where("t.workflow = ANY(?)", None if window.workflows is None else list(window.workflows))
         self.where(f"{sequence} >= ?", window.since and await first_at(session, self.tenant, window.since, last))
         self.where(f"{sequence} < ?", window.until and await first_at(session, self.tenant, window.until, last))
+        return last
+
+    async def page(self, session: Session, window: Window, *, newest_first: bool) -> Listed:
+        last, (_, sequence) = await self._keep_to(session, window), self._order
         self.where(f"{sequence} {'<' if newest_first else '>'} ?", window.cursor)
         order = f"ORDER BY {sequence} {'DESC' if newest_first else 'ASC'} LIMIT ?"
         rest, limit = f"WHERE {' AND '.join(self._conditions)} {order}", window.limit

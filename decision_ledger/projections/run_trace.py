@@ -1,6 +1,7 @@
 """Runs as they stand, and the trace of how each got there."""
 
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 import orjson
@@ -9,11 +10,11 @@ from decision_ledger.client import records
 from decision_ledger.domain import events as ev
 from decision_ledger.domain.times import from_micros, time_of, to_micros
 from decision_ledger.domain.workflows.attributes import as_pairs, in_pairs
-from decision_ledger.projections import decisions
+from decision_ledger.projections import decisions, history
 from decision_ledger.projections.paging import Listing, Window
 from decision_ledger.projections.run_filters import Filters, narrow_by_attributes, narrow_by_vault, narrow_by_version
 from decision_ledger.store.commits import Receipt
-from decision_ledger.store.entries import Entry
+from decision_ledger.store.entries import Entry, entry_of
 from decision_ledger.store.tables import Changes, Row, Session, Table
 
 RUNS = Table(
@@ -112,23 +113,47 @@ async def get(session: Session, tenant: str, id: str) -> records.Run | None:
 
 
 async def page(session: Session, tenant: str, window: Window, filters: Filters) -> records.Page[records.Run]:
+    listed = await (await _listing(session, tenant, filters)).page(session, window, newest_first=True)
+    return listed.shown_as(await _views(session, listed.rows))
+
+
+async def count(session: Session, tenant: str, window: Window, filters: Filters, most: int) -> int:
+    return await (await _listing(session, tenant, filters)).count(session, "runs", window, most)
+
+
+async def _listing(session: Session, tenant: str, filters: Filters) -> Listing:
     listing = Listing("SELECT t.* FROM runs t", tenant, _SIZES).equal("workflow", filters.get("workflow"))
     listing.equal("status", filters.get("status"), usual="succeeded")
     narrow_by_version(listing, filters, "t.id")
     await narrow_by_attributes(session, listing, "runs", filters)
     narrow_by_vault(listing, filters, "id", "run_")
-    listed = await listing.page(session, window, newest_first=True)
-    return listed.shown_as(await _views(session, listed.rows))
+    return listing
 
 
-async def trace(session: Session, tenant: str, id: str) -> records.Trace | None:
+async def trace(session: Session, tenant: str, id: str, as_of: int | datetime | None = None) -> records.Trace | None:
     """Gives the run, the steps that it started, and everything that happened to it in order."""
     if (run := await get(session, tenant, id)) is None:
         return None
     # Who read a text is the audit log's business, and a service can read a trace.
-    sql = "SELECT kind, state FROM events WHERE run_id = ? AND NOT (topic = ANY(?)) ORDER BY sequence"
-    items = [_item(row) for row in await session.all(sql, id, [ev.DecisionDisclosed.TOPIC, ev.ReadRefused.TOPIC])]
+    sql = "SELECT * FROM events WHERE run_id = ? AND NOT (topic = ANY(?)) ORDER BY sequence"
+    stored = await session.all(sql, id, [ev.DecisionDisclosed.TOPIC, ev.ReadRefused.TOPIC])
+    if as_of is not None:
+        position = await history.position(session, tenant, as_of)
+        if not (stored := [row for row in stored if row["sequence"] <= position]):
+            return None
+        run = _folded(id, stored)
+    items = [_item(row) for row in stored]
     return records.Trace(run=run, steps=_steps(items), items=[records.TraceItem(**item) for item in items])
+
+
+def _folded(id: str, stored: list[Row]) -> records.Run:
+    """Shows a run as these entries of it left it."""
+    then, lines = Changes(), {row["sequence"]: row["state"] for row in stored}
+    for entry in map(entry_of, stored):
+        project(entry, then)
+        decisions.project(entry, then)
+    made = [decisions.view(row, lines[row["sequence"]]) for row in then.rows[decisions.DECISIONS].values()]
+    return _view(then.rows[RUNS][id], made)
 
 
 def _item(row: Row) -> dict[str, Any]:

@@ -145,6 +145,21 @@ def test_a_review_is_for_a_final_decision_and_changes_no_run(api):
     assert api.run(run) == before | {"decisions": [before["decisions"][0] | {"review_outcome": "dismiss"}]}
 
 
+def test_a_trace_as_of_an_earlier_entry_is_the_trace_as_it_was_then(api):
+    api.publish(then_tasks())
+    run = api.start(UNSURE, reference="order 7")
+    path = f"/runs/{run['id']}/trace"
+    then = api.get(path)
+    api.override(run, "dismiss")
+    api.post(f"/runs/{run['id']}/cancel")
+
+    first, last = (then["items"][index]["sequence"] for index in (0, -1))
+    assert api.get(path, as_of=last) == then
+    assert api.get(path, as_of=len(api.lines())) == api.get(path) != then
+    assert api.get(path, 404, as_of=first - 1)["code"] == "not_found"
+    assert "past the end" in api.get(path, 422, as_of=10**6)["detail"]
+
+
 def test_the_trace_tells_it_all_in_order(api):
     api.publish(then_tasks())
     run = api.start(UNSURE)
