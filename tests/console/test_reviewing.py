@@ -4,16 +4,9 @@ from playwright.sync_api import expect
 
 from decision_ledger.evidence import verify_receipt
 from tests.console.browsing import click, download, press
+from tests.console.reviewing import answer, doubtful, inspector, settled
 from tests.support.provider import refuses, says
 from tests.support.workflows import FALLBACK, one_decision, then_tasks
-
-
-def doubtful(text, pick="refund"):
-    return {"text": text, "main": says(pick, 0.42)}
-
-
-def inspector(run):
-    return f"/decisions/{run['decisions'][0]['id']}"
 
 
 def test_the_queue_is_cleared_by_keyboard_oldest_first(tabs, admin):
@@ -38,11 +31,13 @@ def test_the_queue_is_cleared_by_keyboard_oldest_first(tabs, admin):
     page.keyboard.press("Escape")
     press(page, "a")
     expect(said).to_contain_text("You approved “refund”")
-    press(page, "2")
+    answer(page, "2")
     expect(said).to_contain_text("You chose “dismiss”")
-    press(page, "r")
+    settled(page)
+    page.keyboard.press("r")
+    press(page, "Enter")
     expect(item).to_contain_text("The model declined to choose. There is no pick, so approving takes the safest")
-    press(page, "a")
+    answer(page, "a")
     expect(page.get_by_text("Nothing is waiting")).to_be_visible()
 
     decisions = [admin.inspect(run) for run in runs]
@@ -61,6 +56,7 @@ def test_a_key_that_is_held_down_answers_one_item(tabs, admin):
     page = tabs.open(admin, "/queue")
     with page.expect_navigation():
         page.keyboard.down("a")
+    settled(page)
     page.keyboard.down("a")  # as long as it is not let go, this is a repeat
     page.keyboard.press("n")
     expect(page.get_by_label("Note")).to_be_focused()

@@ -2,21 +2,27 @@
 
 from starlette.responses import Response
 
+from decision_ledger.api.appeals import appeal_decision
+from decision_ledger.api.bodies import Answer
 from decision_ledger.api.console.formats import Json
+from decision_ledger.api.console.inputs import input_to_show
+from decision_ledger.api.console.past import as_it_stood
 from decision_ledger.api.console.routing import Pages
-from decision_ledger.api.console.visit import Visit, as_file, parsed
+from decision_ledger.api.console.visit import Visit, as_file
 from decision_ledger.api.decisions import (
     Correction,
     InspectorQuery,
     inspect_decision,
     override_decision,
-    read_input,
     read_rationale,
     review_decision,
 )
+from decision_ledger.api.escalations import approve_escalation, reject_escalation
 from decision_ledger.api.evidence import get_receipt
 from decision_ledger.api.problems import problem_of
+from decision_ledger.api.runs import trace_run
 from decision_ledger.config import BadConfig
+from decision_ledger.domain import events as ev
 from decision_ledger.domain.errors import Refused
 from decision_ledger.store.log import DamagedLog
 
@@ -25,16 +31,35 @@ pages = Pages()
 
 @pages.get("/decisions/{id}", needs=inspect_decision)
 async def show_decision(visit: Visit, id: str, refusal: Refused | None = None) -> Response:
-    decision = await visit.use(inspect_decision, id, parsed(InspectorQuery, {"as_of": visit.given.get("as_of")}))
+    decision, past = await as_it_stood(
+        visit, "decision", lambda as_of: visit.use(inspect_decision, id, InspectorQuery.model_construct(as_of=as_of))
+    )
+    run_id = decision["run_id"]
+    trace = await visit.use(trace_run, run_id, past.position) if run_id else {"items": []}
     return await visit.page(
         "inspector",
         refusal=refusal,
         decision=decision,
-        graph=decision["run_id"] and await visit.graph(decision["run_id"]),
+        past=past,
+        graph=run_id and await visit.graph(run_id),
+        held_until=_held_until(decision, trace),
+        cancellation=_cancellation(decision, trace),
         receipt=await _receipt(visit, id),
-        input=await visit.private(read_input, id),
+        input=await input_to_show(visit, id),
         rationale=await visit.private(read_rationale, id),
     )
+
+
+def _held_until(decision: Json, trace: Json) -> str | None:
+    routes = [item for item in trace["items"] if item["type"] == ev.RunRouted.TOPIC]
+    is_held = not decision["final"] and routes and routes[-1]["state"] == "held"
+    return str(routes[-1]["wake_at"]) if is_held else None
+
+
+def _cancellation(decision: Json, trace: Json) -> Json | None:
+    """Gives the entry that says who cancelled the run, if that is what closed this decision."""
+    endings = (item for item in trace["items"] if item["type"] == ev.RunEnded.TOPIC)
+    return next(endings, None) if decision["closed_by"] == "cancelled" else None
 
 
 async def _receipt(visit: Visit, id: str) -> Json:
@@ -53,10 +78,21 @@ async def download_receipt(visit: Visit, id: str) -> Response:
 @pages.post("/decisions/{id}/override", needs=override_decision)
 async def override(visit: Visit, id: str) -> Response:
     try:
-        await visit.use(override_decision, id, correction(visit), if_match=visit.typed.get("revision", ""))
+        await visit.use(override_decision, id, correction(visit), if_match=visit.revision)
     except Refused as refusal:
         return await show_decision(visit, id, refusal)
-    return visit.go(f"/decisions/{id}", done="overridden")
+    return visit.go(f"/decisions/{id}", done="Your override is on record, and the run follows it.")
+
+
+@pages.post("/decisions/{id}/answer", needs=approve_escalation)
+async def answer(visit: Visit, id: str) -> Response:
+    decision = await inspected(visit, id)
+    try:
+        await approve_or_reject(visit, decision)
+    except Refused as refusal:
+        return await show_decision(visit, id, refusal)
+    said = "The run has failed" if visit.typed["answer"] == "reject" else "The run follows it"
+    return visit.go(f"/decisions/{id}", done=f"Your answer is on record. {said}.")
 
 
 @pages.post("/decisions/{id}/review", needs=review_decision)
@@ -65,7 +101,30 @@ async def review(visit: Visit, id: str) -> Response:
         await visit.use(review_decision, id, correction(visit))
     except Refused as refusal:
         return await show_decision(visit, id, refusal)
-    return visit.go(f"/decisions/{id}", done="reviewed")
+    return visit.go(f"/decisions/{id}", done="Your review is on record.")
+
+
+@pages.post("/decisions/{id}/appeal", needs=appeal_decision)
+async def appeal(visit: Visit, id: str) -> Response:
+    try:
+        await visit.use(appeal_decision, id, Answer(note=visit.typed.get("grounds") or None))
+    except Refused as refusal:
+        return await show_decision(visit, id, refusal)
+    return visit.go(
+        f"/decisions/{id}", done="The appeal is filed. Somebody who had no part in the decision resolves it."
+    )
+
+
+async def inspected(visit: Visit, id: str) -> Json:
+    decision: Json = await visit.use(inspect_decision, id, InspectorQuery())
+    return decision
+
+
+async def approve_or_reject(visit: Visit, decision: Json) -> None:
+    route = {"approve": approve_escalation, "reject": reject_escalation}.get(visit.typed.get("answer", ""))
+    if route is None or decision["escalation"] is None:
+        raise Refused("invalid_request", "Only an escalation can be answered, by approving or rejecting it.")
+    await visit.use(route, decision["escalation_id"], Answer(note=visit.typed.get("note") or None))
 
 
 def correction(visit: Visit) -> Correction:

@@ -1,73 +1,102 @@
 """The review queue. It shows one item at a time, because each read of an input is recorded."""
 
+from typing import Any
+
 from starlette.responses import Response
 
-from decision_ledger.api.bodies import Answer
 from decision_ledger.api.console.formats import Json
-from decision_ledger.api.console.pages.inspector import correction
+from decision_ledger.api.console.inputs import input_to_show
+from decision_ledger.api.console.names import known_names
+from decision_ledger.api.console.pages.inspector import approve_or_reject, correction, inspected
 from decision_ledger.api.console.routing import Pages
-from decision_ledger.api.console.visit import Visit
-from decision_ledger.api.console.waiting import Waiting, is_answered, is_open
-from decision_ledger.api.decisions import (
-    InspectorQuery,
-    inspect_decision,
-    override_decision,
-    read_input,
-    review_decision,
-)
-from decision_ledger.api.escalations import approve_escalation, reject_escalation
+from decision_ledger.api.console.visit import Visit, parsed
+from decision_ledger.api.console.waiting import Queue, filters_of, is_answered, is_queued
+from decision_ledger.api.decisions import override_decision, review_decision
+from decision_ledger.api.escalations import approve_escalation
+from decision_ledger.api.queries import PageQuery
 from decision_ledger.domain.errors import Refused
 
 pages = Pages()
 
+_ROWS = 50
+
 
 @pages.get("/queue", needs=approve_escalation)
 async def show_queue(visit: Visit) -> Response:
-    waiting = await Waiting.now(visit)
-    if ids := waiting.decision_ids:
-        return visit.go(f"/queue/{ids[0]}", answered=visit.given.get("answered"))
-    return await visit.page("queue", waiting=waiting, decision=None, answered=await _just_answered(visit))
+    """Goes to the first item or, with `after` or `before`, to the one that is now beside that decision."""
+    try:
+        queue = Queue.of(visit)
+    except Refused as refusal:
+        return await visit.page("queue", refusal=refusal, decision=None, answered=None, **await _filtering(visit))
+    beside = visit.given.get("after") or visit.given.get("before")
+    if id := await queue.beside(await inspected(visit, beside) if beside else None, backwards="before" in visit.given):
+        return visit.go(f"/queue/{id}", **filters_of(visit), answered=visit.given.get("answered"))
+    return await _page(visit, queue, None, warnings=await queue.warnings())
+
+
+@pages.get("/queue/all", needs=approve_escalation)
+async def list_queue(visit: Visit) -> Response:
+    """Lists the front of each kind, and further pages of one."""
+    try:
+        queue, cursor = Queue.of(visit), parsed(PageQuery, {"cursor": visit.given.get("cursor")}).window.cursor
+    except Refused as refusal:
+        return await visit.page("queue_list", refusal=refusal, sections=[], **await _filtering(visit))
+    sections = [await queue.section(kind, _ROWS, cursor) for kind in queue.filters.kinds]
+    return await visit.page("queue_list", sections=sections, warnings=await queue.warnings(), **await _filtering(visit))
 
 
 @pages.get("/queue/{id}", needs=approve_escalation)
 async def show_item(visit: Visit, id: str, refusal: Refused | None = None) -> Response:
-    decision = await visit.use(inspect_decision, id, InspectorQuery())
-    if not (decision["escalation"] or (decision["spot_check"] and decision["final"])):
+    decision = await inspected(visit, id)
+    if not is_queued(decision):
         return visit.go(f"/decisions/{id}")
+    queue = Queue.of(visit)
+    is_open, graph = await queue.is_open(decision), await visit.graph(decision["run_id"])
+    return await _page(visit, queue, decision, refusal=refusal, is_open=is_open, graph=graph)
+
+
+async def _page(visit: Visit, queue: Queue, decision: Json | None, **values: Any) -> Response:
+    """The input is read last, so that a page which fails records no read."""
     return await visit.page(
         "queue",
-        refusal=refusal,
-        waiting=await Waiting.now(visit),
         decision=decision,
-        is_open=is_open(decision),
-        graph=await visit.graph(decision["run_id"]),
-        input=await visit.private(read_input, id) if is_open(decision) else None,
+        **await _filtering(visit),
+        sections=await queue.around(decision),
         answered=await _just_answered(visit),
+        input=await input_to_show(visit, decision["id"]) if decision and values["is_open"] else None,
+        **values,
     )
+
+
+async def _filtering(visit: Visit) -> Json:
+    return {"filters": filters_of(visit), "names": await known_names(visit)}
 
 
 @pages.post("/queue/{id}", needs=approve_escalation)
 async def answer_item(visit: Visit, id: str) -> Response:
-    decision = await visit.use(inspect_decision, id, InspectorQuery())
-    following = (await Waiting.now(visit)).beside(id, 1)
+    decision, queue = await inspected(visit, id), Queue.of(visit)
     try:
-        await (_answer_escalation if decision["escalation"] else _answer_spot_check)(visit, decision)
+        if decision["escalation"]:
+            await _answer_escalation(visit, decision)
+        else:
+            await _answer_spot_check(visit, queue, decision)
     except Refused as refusal:
         return await show_item(visit, id, refusal)
-    return visit.go(f"/queue/{following}" if following else "/queue", answered=id)
+    following = await queue.beside(decision)
+    return visit.go(f"/queue/{following}" if following else "/queue", **filters_of(visit), answered=id)
 
 
 async def _answer_escalation(visit: Visit, decision: Json) -> None:
-    if route := {"approve": approve_escalation, "reject": reject_escalation}.get(visit.typed.get("answer", "")):
-        await visit.use(route, decision["escalation_id"], Answer(note=visit.typed.get("note") or None))
+    if "answer" in visit.typed:
+        await approve_or_reject(visit, decision)
     else:
-        await visit.use(override_decision, decision["id"], correction(visit), if_match=visit.typed.get("revision", ""))
+        await visit.use(override_decision, decision["id"], correction(visit), if_match=visit.revision)
 
 
-async def _answer_spot_check(visit: Visit, decision: Json) -> None:
+async def _answer_spot_check(visit: Visit, queue: Queue, decision: Json) -> None:
     """The latest review is the verdict, so a second answer would replace a colleague's without either knowing."""
-    if not is_open(decision):
-        raise Refused("bad_state", "This spot check has been answered.")
+    if not await queue.is_open(decision):
+        raise Refused("bad_state", "This spot check no longer waits for an answer.")
     visit.require(review_decision)
     given = correction(visit)
     await visit.ledger.reviews.review(visit.caller, decision["id"], given.outcome, given.note, only_first=True)
@@ -77,5 +106,5 @@ async def _just_answered(visit: Visit) -> Json | None:
     """What the page says of the last answer is read from the ledger, so the address cannot make it up."""
     if "answered" not in visit.given:
         return None
-    decision: Json = await visit.use(inspect_decision, visit.given["answered"], InspectorQuery())
+    decision = await inspected(visit, visit.given["answered"])
     return decision if is_answered(decision) else None

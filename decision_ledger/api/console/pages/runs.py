@@ -2,34 +2,56 @@
 
 from starlette.responses import Response
 
+from decision_ledger.api.console import wording
 from decision_ledger.api.console.diagram import Diagram
 from decision_ledger.api.console.formats import Json
 from decision_ledger.api.console.listing import Listed
+from decision_ledger.api.console.past import as_it_stood
 from decision_ledger.api.console.routing import Pages
 from decision_ledger.api.console.visit import Visit
-from decision_ledger.api.runs import RunQuery, list_runs, trace_run
+from decision_ledger.api.runs import RunQuery, cancel_run, list_runs, trace_run
 from decision_ledger.domain import events as ev
+from decision_ledger.domain.errors import Refused
+from decision_ledger.projections import run_trace
 
 pages = Pages()
+
+_MOST_COUNTED = 100_000
 
 
 @pages.get("/runs", needs=list_runs)
 async def show_runs(visit: Visit) -> Response:
-    return await visit.page("runs", listed=await Listed.by(visit, RunQuery, lambda query: visit.use(list_runs, query)))
+    listed = await Listed.by(visit, RunQuery, lambda query: visit.use(list_runs, query))
+    total = len(listed.rows)
+    if listed.rows and (listed.next or "cursor" in visit.given):
+        query = visit.asked(RunQuery)
+        total = await visit.read(run_trace.count, visit.window(query), await visit.filters(query), _MOST_COUNTED + 1)
+    return await visit.page("runs", listed=listed, total=total, most_counted=_MOST_COUNTED)
 
 
 @pages.get("/runs/{id}", needs=trace_run)
-async def show_trace(visit: Visit, id: str) -> Response:
-    trace, graph = await visit.use(trace_run, id), await visit.graph(id)
-    path = _path(trace)
+async def show_trace(visit: Visit, id: str, refusal: Refused | None = None) -> Response:
+    trace, past = await as_it_stood(visit, "run", lambda as_of: visit.use(trace_run, id, as_of))
+    graph, path = await visit.graph(id), _path(trace)
     return await visit.page(
         "trace",
+        refusal=refusal,
         run=trace["run"],
-        timeline=trace["items"],
+        past=past,
+        timeline=[item | {"node": item["node"] and wording.title(graph, item["node"])} for item in trace["items"]],
         graph=graph,
         diagram=Diagram.of(graph, path),
         stops=_stops(trace["run"], path),
     )
+
+
+@pages.post("/runs/{id}/cancel", needs=cancel_run)
+async def cancel(visit: Visit, id: str) -> Response:
+    try:
+        await visit.use(cancel_run, id)
+    except Refused as refusal:
+        return await show_trace(visit, id, refusal)
+    return visit.go(f"/runs/{id}", done="The run is cancelled.")
 
 
 def _path(trace: Json) -> dict[str, str | None]:

@@ -1,36 +1,24 @@
-// The review queue's keys, and its live updates.
+// The review queue's live updates.
 
-const { first, live } = document.querySelector(".queue").dataset;
+const { live } = document.querySelector(".queue").dataset;
 const [list, taken, choices, cutOff] = ["waiting", "taken", "choices", "cut-off"].map((id) =>
   document.getElementById(id),
 );
-
-addEventListener("keydown", (event) => {
-  if (event.target.matches("textarea")) {
-    if (event.key === "Escape") event.target.blur();
-    return;
-  }
-  // A key that is held down must not answer items that nobody has read.
-  if (event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-  const target = document.querySelector(`[data-keys~="${CSS.escape(event.key.toLowerCase())}"]`);
-  if (!target) return;
-  event.preventDefault();
-  if (target.matches("textarea")) target.focus();
-  else target.click();
-});
 
 // Both parts are HTML from the server's templates, which have escaped all text in them.
 function show(update) {
   if (choices?.form.ariaBusy) return; // the change is this reviewer's own answer
   const focused = list.querySelector(":focus")?.getAttribute("href");
   list.innerHTML = update.list;
-  if (focused) list.querySelector(`[href="${focused}"]`)?.focus();
+  if (focused) list.querySelector(`[href="${CSS.escape(focused)}"]`)?.focus();
 
   if (update.taken && choices && !choices.disabled) {
     taken.innerHTML = update.taken;
     choices.disabled = true;
   }
-  if (!document.querySelector("article") && list.querySelector("li")) location.replace(first);
+  const first = list.querySelector("li a");
+  const isFiltering = document.querySelector(".queue-filters[open]");
+  if (first && !isFiltering && !document.querySelector("article")) location.replace(`${first.href}#arrived`);
 }
 
 let source;
@@ -52,4 +40,5 @@ function follow() {
 
 document.addEventListener("visibilitychange", follow);
 addEventListener("pagehide", () => source?.close());
+addEventListener("pageshow", ({ persisted }) => persisted && follow());
 follow();

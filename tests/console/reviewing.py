@@ -1,0 +1,31 @@
+"""Cases for a reviewer, and the ways to them."""
+
+from tests.console.browsing import press
+from tests.support.provider import says
+from tests.support.workflows import one_decision
+
+
+def doubtful(text, pick="refund"):
+    return {"text": text, "main": says(pick, 0.42)}
+
+
+def inspector(run):
+    return f"/decisions/{run['decisions'][0]['id']}"
+
+
+def item(run):
+    return f"/queue/{run['decisions'][0]['id']}"
+
+
+def choosing_among(names, **config):
+    return one_decision(outcomes=[{"value": name, "end": True} for name in names], **config)
+
+
+def settled(page):
+    """Waits until the item that followed an answer can be answered in its turn."""
+    page.locator("#choices:not(.settling)").wait_for()
+
+
+def answer(page, key):
+    settled(page)
+    press(page, key)
