@@ -1,0 +1,117 @@
+"""The time from an answer in the console's review queue until the next item is on screen, in Chromium.
+
+    python benchmarks/review_queue.py FOLDER [--answers 100] [--decisions 1000000]
+
+It works on a copy of the ledger that large.py keeps in FOLDER, and tops the queue up so that 10,000 always wait. The
+time runs from the key press, by the browser's own clock, to the first frame that is painted with the whole next item.
+"""
+
+import argparse
+import os
+import shutil
+import tempfile
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import psycopg
+from harness import instant_adapter, percentile, program, scratch_database, serving
+from large import kept_in, settle
+from playwright.sync_api import sync_playwright
+
+WAITING = 10_000
+TARGET_MS = 200
+_WARM_UP = 3
+
+_NOTE_PRESSES = """
+    addEventListener("keydown", (event) => {
+        sessionStorage.pressed = performance.timeOrigin + event.timeStamp;
+    }, true);
+    window.shown = Promise.all([
+        new Promise((done) => new PerformanceObserver((list) => {
+            for (const entry of list.getEntriesByName("first-contentful-paint")) done(entry.startTime);
+        }).observe({ type: "paint", buffered: true })),
+        // A task that is queued in a frame's callback runs once that frame has been drawn.
+        new Promise((done) => addEventListener("DOMContentLoaded", () => {
+            requestAnimationFrame(() => setTimeout(() => done(performance.now())));
+        })),
+    ]).then((times) => performance.timeOrigin + Math.max(...times));
+"""
+_CASES = {
+    "Approving, oldest first": ("/queue", "approve"),
+    "Overriding": ("/queue", "override"),
+    "Approving with a note": ("/queue", "note"),
+    "Filtered by workflow": ("/queue?workflow=triage", "approve"),
+    "Filtered to published versions": ("/queue?draft=false", "approve"),
+    "Half way down the queue": ("/queue/{middle}", "approve"),
+}
+
+
+def pending_in(url):
+    with psycopg.connect(url) as connection:
+        sql = "SELECT decision_id FROM escalations WHERE status = 'pending' ORDER BY sequence"
+        return [id for (id,) in connection.execute(sql)]
+
+
+@contextmanager
+def busy_ledger(folder, decisions, waiting):
+    """Gives a client of a served copy, and the decisions that wait in it."""
+    kept = kept_in(folder)
+    with ExitStack() as stack:
+        home = shutil.copytree(folder, stack.enter_context(tempfile.TemporaryDirectory()), dirs_exist_ok=True)
+        Path(home, "ledger.toml").write_text(instant_adapter(stack.enter_context(program("wire.py"))))
+        url = stack.enter_context(scratch_database(copy_of=kept["tree"][str(decisions)]))
+        os.environ.update(LEDGER_HOME=home, LEDGER_DATABASE_URL=url)
+        client = stack.enter_context(serving(kept["key"]))
+        while (missing := waiting - len(pending_in(url))) > 0:
+            client.start_runs([{"workflow": "triage", "input": {"number": 50 * n}} for n in range(min(missing, 250))])
+        settle(url)
+        yield client, pending_in(url)
+
+
+def answer(page, how):
+    """Answers the item on the page, and gives the milliseconds until the next one shows."""
+    page.locator("#choices:not(.settling)").wait_for()
+    before, key = page.url, "a"
+    if how == "override":
+        key = page.locator(".outcomes .choice").first.get_attribute("data-number")
+    elif how == "note":
+        page.keyboard.type("nchecked against the order")
+        page.keyboard.press("Escape")
+    with page.expect_navigation():
+        page.keyboard.press(key)
+    taken = page.evaluate("async () => await shown - sessionStorage.pressed")
+    assert page.url != before
+    assert page.locator("article .input").is_visible()
+    return taken
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--answers", type=int, default=100, help="in each case")
+    parser.add_argument("--decisions", type=int, default=1_000_000, help="which of the kept ledgers")
+    options = parser.parse_args()
+    chromium = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))))
+    needed = WAITING + len(_CASES) * (_WARM_UP + options.answers)
+
+    with busy_ledger(options.folder, options.decisions, needed) as (client, pending), sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page = browser.new_page(base_url=client.url, viewport={"width": 1280, "height": 900})
+        page.add_init_script(_NOTE_PRESSES)
+        page.goto("/sign-in")
+        page.locator("[name=key]").fill(client.create_key("benchmark", "reviewer").key)
+        with page.expect_navigation():
+            page.keyboard.press("Enter")
+
+        print(f"{options.decisions:,} decisions, {len(pending):,} waiting, {options.answers} answers in each case\n")
+        print(f"| Case | Median, ms | 95th percentile | Slowest | 95% within {TARGET_MS} ms |\n|---|--:|--:|--:|---|")
+        for name, (path, how) in _CASES.items():
+            page.goto(path.format(middle=pending[len(pending) // 2]))
+            times = [answer(page, how) for _ in range(_WARM_UP + options.answers)][_WARM_UP:]
+            median, high = percentile(times, 0.5), percentile(times, 0.95)
+            verdict = "Yes" if high <= TARGET_MS else "No"
+            print(f"| {name} | {median:.0f} | {high:.0f} | {max(times):.0f} | {verdict} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
