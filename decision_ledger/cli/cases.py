@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from decision_ledger.cli.columns import Columns, column_named, text_in
-from decision_ledger.cli.reviews import only_fit
+from decision_ledger.cli.columns import Columns, column_named
 from decision_ledger.domain.errors import Failure
 from decision_ledger.domain.workflows.attributes import in_pairs
 from decision_ledger.domain.workflows.graph import DecisionStep
 from decision_ledger.rows import Row, RowFile
+from decision_ledger.rows.cells import only_fit, text_in
 
 _OF_AN_EXPORT = {"id", "run_id", "node", "action", "input_hash", "verdict"}
 

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-import orjson
-
 from decision_ledger.domain.errors import Failure
 from decision_ledger.rows import BadRow, Row, column_key
+from decision_ledger.rows.cells import subject_in, text_in
 
 
 def column_named(flag: str, name: str, columns: Sequence[str] | None) -> str:
@@ -14,23 +13,6 @@ def column_named(flag: str, name: str, columns: Sequence[str] | None) -> str:
     if columns and (name := column_key(name)) not in columns:
         raise Failure(f"{flag} must be one of the columns: {', '.join(columns)}.")
     return name
-
-
-def text_in(row: Any, column: str | None) -> str | None:
-    """Gives a cell as text, or None if it is blank."""
-    value = row.get(column) if column and isinstance(row, dict) else None
-    if isinstance(value, dict | list):
-        raise ValueError(f"'{column}' must be a single value")
-    return (
-        None if value is None else (value if isinstance(value, str) else orjson.dumps(value).decode()).strip() or None
-    )
-
-
-def subject_in(row: Any, column: str | None) -> str | None:
-    """A row without its subject is refused, since no erasure could find it."""
-    if column and not (text_in(row, column) and type(row[column]) in (str, int)):
-        raise ValueError(f"it has no subject in '{column}'")
-    return text_in(row, column)
 
 
 class Columns:

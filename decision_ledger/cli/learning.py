@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,16 +9,16 @@ from typing import Annotated, Any
 import typer
 
 from decision_ledger.cli.batch import batches, in_halves, resumable
-from decision_ledger.cli.columns import column_named, subject_in, text_in
+from decision_ledger.cli.columns import column_named
 from decision_ledger.cli.options import Node, OpenRows, chosen_node, with_file_options
 from decision_ledger.cli.output import AsJson, Limit, complain, connect, emit, percent, progress, say, show_list, tell
-from decision_ledger.cli.reviews import only_fit
 from decision_ledger.client import Client
 from decision_ledger.client.learning import TaughtItem, TrainedModel
 from decision_ledger.domain.errors import Failure
 from decision_ledger.domain.workflows.graph import DecisionStep, Graph
 from decision_ledger.domain.workflows.learning import LEAST_TO_CALIBRATE
 from decision_ledger.rows import BadRow, Row, RowFile
+from decision_ledger.rows.examples import ExampleColumns
 
 _LINE_EVERY = 5000
 
@@ -29,33 +28,6 @@ def _step(client: Client, workflow: str, node: str | None) -> DecisionStep:
         raise Failure(f"Workflow '{workflow}' has only a draft. Publish it first.")
     graph = Graph.of(workflow, version, client.workflow_version(workflow, version).document)
     return graph.decision(chosen_node(graph.decisions, node))
-
-
-@dataclass(frozen=True)
-class _Columns:
-    state: str
-    outcome: str
-    subject: str | None
-    outcomes: list[str]
-
-    def example_in(self, row: Row | BadRow) -> Row | BadRow:
-        try:
-            return Row(row.number, self._fields(row.value)) if isinstance(row, Row) else row
-        except ValueError as error:
-            return BadRow(row.number, str(error))
-
-    def _fields(self, row: Any) -> dict[str, Any] | None:
-        """It is None where the outcome is blank, as it is in a sheet that is only partly filled in."""
-        for column in (self.state, self.outcome):
-            if not isinstance(row, dict) or column not in row:
-                raise ValueError(f"it has no '{column}'")
-        if (outcome := text_in(row, self.outcome)) is None:
-            return None
-        return {
-            "state": row[self.state] if isinstance(row[self.state], dict | list) else text_in(row, self.state),
-            "outcome": outcome if outcome in self.outcomes else only_fit(outcome, self.outcomes) or outcome,
-            "subject": subject_in(row, self.subject),
-        }
 
 
 @with_file_options
@@ -74,7 +46,7 @@ def teach(
     counts = Counter(taught=0, repeated=0, blank=0, refused=0)
     with resumable(workflow, file), connect() as client, progress() as bar:
         rows, step = open_rows(file), _step(client, workflow, node)
-        columns = _Columns(
+        columns = ExampleColumns(
             column_named("--state-column", state_column, rows.columns),
             column_named("--outcome-column", outcome_column, rows.columns),
             subject and column_named("--subject", subject, rows.columns),
@@ -95,7 +67,9 @@ def teach(
         raise typer.Exit(1)
 
 
-def _results(client: Client, workflow: str, node: str, rows: RowFile, columns: _Columns) -> Iterator[tuple[int, str]]:
+def _results(
+    client: Client, workflow: str, node: str, rows: RowFile, columns: ExampleColumns
+) -> Iterator[tuple[int, str]]:
     """Gives each row's number with what became of it, or why it was refused."""
     for batch in batches(map(columns.example_in, rows)):
         examples = [row.value for row in batch if isinstance(row, Row) and row.value]

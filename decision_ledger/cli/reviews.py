@@ -1,10 +1,8 @@
 """Loads reviews from a file, for truth that arrives later."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -21,9 +19,7 @@ from decision_ledger.client import Client
 from decision_ledger.client.records import Problem, ReviewItem
 from decision_ledger.domain.errors import Failure
 from decision_ledger.rows import BadRow, Row, RowFile, column_key
-
-_NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]{1,3})?")
-_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+from decision_ledger.rows.cells import only_fit
 
 
 @dataclass(frozen=True)
@@ -136,20 +132,6 @@ class _Sender:
     def _only_fit(self, review: dict[str, Any]) -> str | None:
         decision = self._client.decision(review["decision_id"])
         return only_fit(review["outcome"], [each["value"] for each in decision.outcomes or ()])
-
-
-def only_fit(cell: str, outcomes: list[str]) -> str | None:
-    """Returns the outcome that a spreadsheet could have turned into this cell, unless there are several."""
-    fitting = [outcome for outcome in outcomes if _meaning(outcome) == _meaning(cell)]
-    return fitting[0] if len(fitting) == 1 else None
-
-
-def _meaning(text: str) -> Decimal | str:
-    text = text.strip()
-    # `1,000` is one in some countries and a thousand in others.
-    if _NUMBER.fullmatch(text) and not _THOUSANDS.fullmatch(text):
-        return Decimal(text.replace(",", "."))
-    return text.casefold()
 
 
 def _results(sender: _Sender, rows: RowFile, columns: _Columns) -> Iterator[tuple[int, ReviewItem | None]]:

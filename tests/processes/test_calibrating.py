@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from decision_ledger.cli.reviews import only_fit
+from decision_ledger.rows.cells import only_fit
 from tests.support.provider import says
 from tests.support.workbooks import workbook
 from tests.support.workflows import one_decision
