@@ -9,7 +9,7 @@ from decision_ledger.api.problems import batch_reply, reply
 from decision_ledger.api.queries import PageQuery
 from decision_ledger.application.learning.teaching import Example, current_step
 from decision_ledger.client import records
-from decision_ledger.client.learning import TaughtItem, TrainedModel
+from decision_ledger.client.learning import ExampleCount, TaughtItem, TrainedModel
 from decision_ledger.domain.validation import Shape
 from decision_ledger.projections import trained_models
 from decision_ledger.projections.private_text import with_names
@@ -29,6 +29,12 @@ async def teach_step(
     """One item for each example, in order. One that the step has already is `repeated`."""
     call.check_batch("examples", body.examples)
     return batch_reply(await call.ledger.teaching.teach(call.caller, name, node, body.examples))
+
+
+@routes.get("/examples", response_model=records.Items[ExampleCount])
+async def count_step_examples(call: Annotated[Call, allow("auditor")], name: str, node: str) -> Response:
+    """One item for each outcome that has examples, commonest first. Their texts are private, and are not given."""
+    return reply(records.Items(items=await call.ledger.teaching.counts(call.caller, name, node)))
 
 
 @routes.post("/train", response_model=TrainedModel)

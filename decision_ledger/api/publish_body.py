@@ -20,6 +20,9 @@ class PublishRequest(Shape):
     from_version: Annotated[int, Field(ge=1, description="Publish this version again, and leave the draft")] | None = (
         None
     )
+    replaces: (
+        Annotated[int, Field(ge=0, description="The version that must still be the latest; 0 for none")] | None
+    ) = None
 
 
 class Publishing(NamedTuple):

@@ -10,6 +10,14 @@ class TaughtItem(Record):
     error: Problem | None = None
 
 
+class ExampleCount(Record):
+    """It counts one outcome's examples. `taught_at` is when the latest was added or corrected."""
+
+    outcome: str
+    examples: int
+    taught_at: datetime
+
+
 class TrainedModel(Record):
     """`accuracy` and `ece` are of the `held_out` examples. Only a model that `has_weights` can be pinned."""
 

@@ -26,7 +26,7 @@ from decision_ledger.client.calls import (
     post,
     those_set,
 )
-from decision_ledger.client.learning import TaughtItem, TrainedModel
+from decision_ledger.client.learning import ExampleCount, TaughtItem, TrainedModel
 
 R = TypeVar("R", bound=r.Record)
 
@@ -54,10 +54,16 @@ class Routes(AuditRoutes):
 
     @endpoint
     def publish(
-        self, name: str, *, revision: int | None = None, note: str | None = None, from_version: int | None = None
+        self,
+        name: str,
+        *,
+        revision: int | None = None,
+        note: str | None = None,
+        from_version: int | None = None,
+        replaces: int | None = None,
     ) -> Call[r.Published | c.Proposed]:
         """Publishes the draft or, with `from_version`, that version again. Under approval it is only proposed."""
-        body = those_set(note=note, from_version=from_version) or None
+        body = those_set(note=note, from_version=from_version, replaces=replaces) or None
         to = path("workflows", name, "publish")
         return Call("POST", to, _unless_proposed(r.Published), body, headers=_if_match(revision))
 
@@ -95,6 +101,12 @@ class Routes(AuditRoutes):
         """Gives a step examples. Each has `state` and `outcome`, and may have a `subject`."""
         to, items = path("workflows", name, "steps", node, "examples"), r.Items[TaughtItem].model_validate_json
         return Call("POST", to, lambda reply: items(reply).items, {"examples": list(examples)}, repeatable=True)
+
+    @endpoint
+    def example_counts(self, name: str, node: str) -> Call[list[ExampleCount]]:
+        """Counts a step's examples by outcome, commonest first."""
+        items = r.Items[ExampleCount].model_validate_json
+        return Call("GET", path("workflows", name, "steps", node, "examples"), lambda reply: items(reply).items)
 
     @endpoint
     def train(self, name: str, node: str) -> Call[TrainedModel]:

@@ -69,6 +69,14 @@ async def latest(session: Session, step: Step, outcomes: Collection[str], most: 
     return await session.all(sql, *step, list(outcomes), most)
 
 
+async def by_outcome(session: Session, step: Step) -> list[Row]:
+    sql = """
+        SELECT outcome, count(*) AS examples, max(taught_at) AS taught_at
+        FROM examples WHERE tenant = ? AND workflow = ? AND node = ? GROUP BY outcome
+    """
+    return await session.all(sql, *step)
+
+
 async def states_of(session: Session, private: PrivateStore, wanted: list[str], now: datetime) -> dict[str, Any]:
     names = defaultdict[str, list[str]](list)
     for vault, _, name in (id.partition("/") for id in wanted):

@@ -43,6 +43,7 @@ ACCESS = {
     "POST /workflows/{name}/try": "",
     "POST /workflows/{name}/steps/{node}/release": "",
     "POST /workflows/{name}/steps/{node}/examples": "",
+    "GET /workflows/{name}/steps/{node}/examples": "auditor",
     "POST /workflows/{name}/steps/{node}/train": "",
     "GET /workflows/{name}/steps/{node}/models": "auditor",
     "GET /proposals": "auditor",

@@ -149,3 +149,17 @@ def test_examples_are_swept_after_400_days_with_the_vaults_that_held_only_them(s
         service.call(service.ledger.retention.sweep)
         assert set(kept(service)) == left
     assert len(service.rows("SELECT * FROM vaults")) == vaults - 1
+
+
+def test_examples_are_counted_by_outcome_until_they_are_erased(api):
+    api.publish(one_decision())
+    teach(api, [*examples(3), {"state": "a stew", "outcome": "dismiss", "subject": "a pupil"}])
+    teach(api, [{"state": "a pie", "outcome": "dismiss", "subject": "a pupil"}])
+
+    def counts():
+        return [(each["outcome"], each["examples"]) for each in api.get(f"{STEP}/examples")["items"]]
+
+    assert counts() == [("dismiss", 3), ("refund", 2)]
+    api.post("/erasures", {"subject": "a pupil"})
+    assert counts() == [("refund", 2), ("dismiss", 1)]
+    api.get("/workflows/flow/steps/other/examples", 404)

@@ -26,6 +26,13 @@ def test_a_rollback_publishes_the_same_document_and_leaves_the_draft(api):
     api.get("/workflows/other/versions", 404)
 
 
+def test_a_publish_that_names_the_version_it_replaces_replaces_no_other(api):
+    api.call("PUT", "/workflows/flow", at(0.8))
+    assert api.post("/workflows/flow/publish", {"replaces": 0})["version"] == 1
+    assert "is 1, not 0" in api.post("/workflows/flow/publish", {"replaces": 0}, 412)["detail"]
+    assert api.post("/workflows/flow/publish", {"replaces": 1, "from_version": 1})["version"] == 2
+
+
 def test_a_note_is_private_text_that_goes_with_its_authors_name(service, api):
     author = api.as_new("admin")
     api.call("PUT", "/workflows/flow", at(0.8))

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 from decision_ledger.application.directory import Caller, Configuration
 from decision_ledger.application.learning.collecting import as_kept
 from decision_ledger.application.transaction import Transactions, retry_on_conflict
+from decision_ledger.client.learning import ExampleCount
 from decision_ledger.domain import ids, text_names
 from decision_ledger.domain.aggregate import Notice
 from decision_ledger.domain.errors import Refused, invalid, not_found
 from decision_ledger.domain.events import ExamplesTaught
+from decision_ledger.domain.times import from_micros
 from decision_ledger.domain.validation import Shape, Subject, Text, unknown
 from decision_ledger.domain.workflows.graph import DecisionStep
 from decision_ledger.store import examples, private
@@ -59,6 +61,12 @@ class Teaching:
                 kept = iter(await self._keep(caller, step, [each for each in checked if isinstance(each, _Checked)]))
             results += (each if isinstance(each, Refused) else next(kept) for each in checked)
         return results
+
+    async def counts(self, caller: Caller, name: str, node: str) -> list[ExampleCount]:
+        await current_step(caller.configuration, name, node)
+        rows = await self._context.database.read(examples.by_outcome, Step(caller.tenant, name, node))
+        found = (ExampleCount(**row | {"taught_at": from_micros(row["taught_at"])}) for row in rows)
+        return sorted(found, key=lambda each: (-each.examples, each.outcome))
 
     async def _check(self, step: Step, outcomes: list[str], item: Any) -> _Checked | Refused:
         """An example is known by its state and its subject, so that teaching it again adds nothing."""

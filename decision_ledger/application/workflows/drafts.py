@@ -50,10 +50,13 @@ class Workflows:
         *,
         note: str | None = None,
         from_version: int | None = None,
+        replaces: int | None = None,
     ) -> records.Published | Proposed:
         async with self._transactions.of(caller) as tx:
             workflow, note_hash = await tx.workflow(name), await tx.keep_own_note(note)
             _check_revision(workflow.revision, seen_revisions)
+            if replaces not in (None, latest := len(workflow.versions)):
+                raise Refused("precondition_failed", f"The latest version is {latest}, not {replaces}. Compare again.")
             tx.require_unchanged(tenant := await tx.tenant_itself())
             check = partial(workflow.next_version, tenant.settings, self._adapters, from_version)
             version = await self._transactions.shares.compute(caller.tenant, check)
