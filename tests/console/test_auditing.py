@@ -73,7 +73,7 @@ def test_a_draft_shows_its_problems_on_their_lines_and_is_published(tabs, admin)
     click(page, "Start a draft")
     editor, marked = page.get_by_label("The draft"), page.locator(".editor li.bad")
     editor.fill(DRAFT)
-    click(page, "Publish as version 1")
+    click(page, "Review and publish")
 
     expect(page.get_by_role("alert")).to_contain_text("Saved, but not published. 2 problems")
     expect(editor).to_have_value(DRAFT)
@@ -83,13 +83,15 @@ def test_a_draft_shows_its_problems_on_their_lines_and_is_published(tabs, admin)
     page.keyboard.type(", end: true}")
     expect(marked).to_have_text(["threshold: 0.7"])
     editor.fill(editor.input_value().replace("0.7", "{value: 0.7, adapter: main}"))
+    click(page, "Review and publish")
     click(page, "Publish as version 1")
     assert admin.start()["decisions"][0]["threshold"]["value"] == 0.7
 
     click(page, "Edit the draft", "link")
     editor.fill(editor.input_value().replace("0.7", "0.9"))
+    click(page, "Review and publish")
     click(page, "Publish as version 2")
-    expect(page.locator("del, ins")).to_have_text(["value: 0.7", "value: 0.9"])
+    expect(page.locator("del, ins")).to_have_text(["threshold → value: 0.7", "threshold → value: 0.9"])
 
 
 def test_an_admin_pauses_sets_a_cap_and_manages_keys(tabs, admin):

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from decision_ledger.api.console.diagram import Diagram
+from decision_ledger.api.console.line_breaks import lines_of
 from decision_ledger.domain.access.settings import Settings
 from decision_ledger.domain.workflows.defaults import filled
 from decision_ledger.domain.workflows.document import Document
@@ -30,3 +31,13 @@ def test_routes_point_down_and_those_to_different_steps_never_share_a_line(route
     assert all(top < bottom and x < diagram.width for top, x, bottom in lines)
     for (top, x, bottom), (other_top, other_x, other_bottom) in combinations(lines, 2):
         assert x != other_x or bottom == other_bottom or bottom < other_top or other_bottom < top
+
+
+@given(st.text(st.sampled_from("Wi _語\u0301"), max_size=200))
+def test_breaking_a_label_into_lines_loses_no_letter(label):
+    assert "".join(lines_of(label, 16)).replace(" ", "") == label.replace(" ", "")
+
+
+def test_a_line_ends_after_a_word_and_a_long_title_is_cut_short():
+    assert lines_of("card_payment_wrong_exchange_rate", 16) == ["card_payment_wrong_", "exchange_rate"]
+    assert lines_of("W" * 100, 5, most=2) == ["WWWWW", "WWW…"]

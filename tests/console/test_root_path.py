@@ -86,7 +86,7 @@ def test_a_person_signs_in_and_works(chromium, server, proxy):
 
         page.goto("calibration?workflow=flow")
         with page.expect_response(re.compile("what-if")) as figures:
-            page.locator("#slider [type=number]").fill("0.5")
+            page.locator("#slider [name=threshold]").fill("0.5")
         assert figures.value.status == 200
         click(page, "Sign out")
         assert page.url.endswith(f"{ROOT}/sign-in")

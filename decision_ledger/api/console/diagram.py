@@ -5,11 +5,12 @@ One column fits a phone, and no route ever passes behind a step.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from graphlib import TopologicalSorter
-from textwrap import wrap
 from typing import Self
 
 from decision_ledger.api.console import wording
+from decision_ledger.api.console.line_breaks import lines_of
 from decision_ledger.domain.workflows.graph import DecisionStep, Graph
 
 WIDTH = 272
@@ -19,17 +20,28 @@ _PADDING = 14
 _GAP = 26
 _LANE = 16
 _BEND = 8
-_LINE_CHARACTERS = 32
+_LABEL_LINE = 16
+_TITLE_EMS, _LABEL_EMS = 15.5, 16.0
+"""This much fits in a box: of a title in bold, and of a label beside the word "ends"."""
 _MOST_ROWS = 10
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Exit:
     """One way out of a step."""
 
     label: str
     target: str | None
     taken: bool
+
+    @cached_property
+    def lines(self) -> list[str]:
+        """A label is never cut short, since two can differ only in their last letter."""
+        return lines_of(self.label, _LABEL_EMS)
+
+    @property
+    def height(self) -> int:
+        return ROW + _LABEL_LINE * (len(self.lines) - 1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,11 +61,11 @@ class Box:
 
     @property
     def height(self) -> int:
-        return self.head + ROW * (len(self.exits) + bool(self.unlisted)) + 10
+        return self.head + sum(each.height for each in self.exits) + ROW * bool(self.unlisted) + 10
 
     def middle_of(self, row: int) -> int:
-        """From the top of the box."""
-        return self.head + 5 + ROW * row + ROW // 2
+        """Measures from the top of the box to the row's first line."""
+        return self.head + 5 + sum(each.height for each in self.exits[:row]) + ROW // 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +88,7 @@ class Diagram:
         exits = {id: _exits(graph, id, path.get(id)) for id in graph.steps}
         for id in _in_order(graph.start, exits):
             listed = [each for n, each in enumerate(exits[id]) if n < _MOST_ROWS or each.target or each.taken]
-            title = wrap(wording.title(graph, id), _LINE_CHARACTERS, max_lines=3, placeholder="…")
+            title = lines_of(wording.title(graph, id), _TITLE_EMS, most=4)
             kind = "Decision" if isinstance(graph.steps[id], DecisionStep) else "Task"
             box = diagram.boxes[id] = Box(id, kind, title, listed, len(exits[id]) - len(listed), top, id in path)
             diagram.height = top + box.height

@@ -96,8 +96,12 @@ def _children(node: Node | None) -> _Children:
 
 
 def differences(old: Any, new: Any) -> list[list[Line]]:
+    return differences_in_text(text_of(old), text_of(new))
+
+
+def differences_in_text(old: str, new: str) -> list[list[Line]]:
     """Each stretch that differs, with a few lines around it. Matching is quadratic, so a long one is shown whole."""
-    before, after = text_of(old).splitlines(), text_of(new).splitlines()
+    before, after = old.splitlines(), new.splitlines()
     stretches = []
     start = max(_shared_start(before, after) - _CONTEXT_LINES, 0)
     before, after = before[start:], after[start:]

@@ -65,7 +65,7 @@ class Teaching:
     async def counts(self, caller: Caller, name: str, node: str) -> list[ExampleCount]:
         await current_step(caller.configuration, name, node)
         rows = await self._context.database.read(examples.by_outcome, Step(caller.tenant, name, node))
-        found = (ExampleCount(**row | {"taught_at": from_micros(row["taught_at"])}) for row in rows)
+        found = (ExampleCount.model_validate(row | {"taught_at": from_micros(row["taught_at"])}) for row in rows)
         return sorted(found, key=lambda each: (-each.examples, each.outcome))
 
     async def _check(self, step: Step, outcomes: list[str], item: Any) -> _Checked | Refused:

@@ -1,15 +1,19 @@
 """How well a step's model does, and what another threshold would change."""
 
+from contextlib import suppress
+
 from starlette.responses import Response
 
 from decision_ledger.api.calibration import CalibrationQuery, get_calibration
 from decision_ledger.api.console.formats import Json
+from decision_ledger.api.console.measuring import Measured, measure
 from decision_ledger.api.console.routing import Pages
 from decision_ledger.api.console.visit import Visit, parsed
 from decision_ledger.api.workflows import get_workflow, list_workflows, save_workflow
-from decision_ledger.domain.errors import Refused
+from decision_ledger.calibration.answers import ALL_MODELS, wording_of
+from decision_ledger.domain.errors import Refused, invalid
 from decision_ledger.domain.values import Threshold
-from decision_ledger.domain.workflows.graph import DecisionStep, Graph
+from decision_ledger.domain.workflows.graph import DecisionStep
 
 pages = Pages()
 
@@ -21,18 +25,25 @@ async def show_calibration(visit: Visit, refusal: Refused | None = None) -> Resp
     if "workflow" not in visit.given:
         return await _choose_step(visit)
     try:
-        figures = await _figures(visit)
+        measured = await measure(visit, query := _query(visit))
     except Refused as bad_filter:
         if bad_filter.code == "not_found":
             raise
         return await visit.page("calibration", refusal=bad_filter, report=None)
-    return await visit.page("calibration", refusal=refusal, **figures)
+    beside = await _beside(visit, query, measured)
+    return await visit.page("calibration", refusal=refusal, beside=beside, **_figures(visit, measured))
 
 
 @pages.get("/calibration/what-if", needs=get_calibration)
 async def show_what_if(visit: Visit) -> Response:
     """The part of the page that follows the slider."""
-    return await visit.page("parts/what_if", **await _figures(visit))
+    try:
+        measured = await measure(visit, _query(visit))
+    except Refused as refusal:
+        if "issues" not in refusal.facts:
+            raise
+        return await visit.page("parts/what_if", refusal=refusal, report=None)
+    return await visit.page("parts/what_if", **_figures(visit, measured))
 
 
 @pages.post("/calibration", needs=save_workflow)
@@ -43,52 +54,74 @@ async def use_threshold(visit: Visit) -> Response:
     try:
         measured = {name: visit.typed.get(name) for name in ("adapter", "model")}
         wanted = parsed(Threshold, {"value": query.threshold, **measured})
-        ask = _ask_in(draft["document"], query.node, wanted.adapter, is_fallback="fallback" in visit.typed)
-        # A threshold that was pinned to a model version is now pinned to the one that was measured.
-        is_pinned = isinstance(ask.get("threshold"), dict) and ask["threshold"].get("model")
-        ask["threshold"] = wanted.model_dump(exclude=None if is_pinned else {"model"})
+        _write(draft["document"], query, wanted, is_fallback="fallback" in visit.typed)
+        await _check_wording(visit, query)
         await visit.use(save_workflow, query.workflow, draft["document"], if_match=str(draft["revision"]))
     except Refused as refusal:
         return await show_calibration(visit, refusal)
-    return visit.go(f"/workflows/{query.workflow}/draft", done="threshold")
+    done = f"The threshold {wanted.value} is in the draft. Publish it to put it to use."
+    return visit.go(f"/workflows/{query.workflow}/draft", done=done)
 
 
-def _ask_in(document: Json, node: str | None, adapter: str, *, is_fallback: bool) -> Json:
-    """The part of a draft that names this adapter at this step."""
-    config: Json = {each["id"]: each.get("config") for each in document.get("nodes") or ()}.get(node) or {}
+def _query(visit: Visit) -> CalibrationQuery:
+    try:
+        query = visit.asked(CalibrationQuery)
+    except Refused as refusal:
+        if (pointer := refusal.facts["issues"][0].pointer) not in ("/threshold", "/max_error"):
+            raise
+        raise invalid(pointer, "must be from 0 to 1, such as 0.85, or a percentage, such as 85%") from None
+    if query.since and query.until and query.since >= query.until:
+        raise invalid("", "The period ends before it begins.")
+    return query
+
+
+def _write(document: Json, query: CalibrationQuery, wanted: Threshold, *, is_fallback: bool) -> None:
+    """A threshold that was measured for one outcome becomes that outcome's own."""
+    config: Json = {each["id"]: each.get("config") for each in document.get("nodes") or ()}.get(query.node) or {}
     ask: Json = (config.get("fallback") or {}) if is_fallback else config
-    if ask.get("adapter") != adapter:
+    if ask.get("adapter") != wanted.adapter:
         why = "and a threshold does not carry over to another model"
-        raise Refused("bad_state", f"The draft no longer asks '{adapter}' at this step, {why}.")
-    return ask
+        raise Refused("bad_state", f"The draft no longer asks '{wanted.adapter}' at this step, {why}.")
+    pin = ask["threshold"].get("model") if isinstance(ask.get("threshold"), dict) else None
+    if query.pick:
+        outcome = next((each for each in ask.get("outcomes") or () if each["value"] == query.pick), None)
+        if outcome is None:
+            raise Refused("bad_state", f"In the draft, this model has no outcome '{query.pick}' to give a threshold.")
+        outcome["threshold"] = wanted.value
+    elif pin and wanted.model == ALL_MODELS:
+        raise Refused("bad_state", f"The draft's threshold is pinned to {pin}, so measure one model rather than all.")
+    else:  # A threshold that was pinned to a model version is now pinned to the one that was measured.
+        ask["threshold"] = wanted.model_dump(exclude=None if pin else {"model"})
+
+
+async def _check_wording(visit: Visit, query: CalibrationQuery) -> None:
+    """A draft with problems has no wording to compare yet, and publishing will show what it changes."""
+    step = None
+    with suppress(Refused):
+        step = (await visit.caller.configuration.graph(query.workflow, None, draft=True)).steps.get(query.node or "")
+    measured = visit.typed.get("wording")
+    if measured and isinstance(step, DecisionStep) and measured != wording_of(step) and "confirmed" not in visit.typed:
+        detail = "The draft words this step differently from the answers that were measured, so they may not hold."
+        raise Refused("other_wording", detail)
 
 
 async def _choose_step(visit: Visit) -> Response:
     listed = await visit.use(list_workflows, limit=_MOST_WORKFLOWS)
-    graphs = [await _in_use(visit, each["name"]) for each in listed["items"] if each["version"]]
-    steps = [(graph, step) for graph in graphs for step in _decision_steps(graph)]
+    published = [each["name"] for each in listed["items"] if each["version"]]
+    graphs = [await visit.caller.configuration.graph(name, None, draft=False) for name in published]
+    steps = [(graph, graph.decision(id)) for graph in graphs for id in graph.decisions]
     if len(steps) == 1:
         [(graph, step)] = steps
         return visit.go("/calibration", workflow=graph.workflow, node=step.id)
     return await visit.page("steps", steps=steps)
 
 
-async def _figures(visit: Visit) -> Json:
-    """Until the slider is moved, it stands at the threshold that is in use."""
-    query = visit.asked(CalibrationQuery)
-    graph = await _in_use(visit, query.workflow)
-    step = next((each for each in _decision_steps(graph) if query.node in (None, each.id)), None)
-    ask = step and (step.fallback if query.fallback else step.primary)
-    in_use = ask.threshold if ask else None
-    if query.threshold is None:
-        query.threshold = in_use.value if in_use else visit.settings.min_confidence
-    report = await visit.use(get_calibration, query)
-    return {"report": report, "in_use": in_use, "filters": visit.given | {"node": report["node"]}}
+def _figures(visit: Visit, measured: Measured) -> Json:
+    return {"measured": measured, "report": measured.report, "filters": visit.given | {"node": measured.report["node"]}}
 
 
-async def _in_use(visit: Visit, workflow: str) -> Graph:
-    return await visit.caller.configuration.graph(workflow, None, draft=False)
-
-
-def _decision_steps(graph: Graph) -> list[DecisionStep]:
-    return [step for step in graph.steps.values() if isinstance(step, DecisionStep)]
+async def _beside(visit: Visit, query: CalibrationQuery, measured: Measured) -> Json | None:
+    """Gives the shadow's report, to set beside that of the model in use."""
+    if query.shadow or query.fallback or query.adapter or not (measured.step and measured.step.shadow):
+        return None
+    return (await measure(visit, query.model_copy(update={"shadow": True, "threshold": None}))).report

@@ -1,68 +1,81 @@
 """The draft editor. Whatever goes wrong, it shows the text as it was typed."""
 
 import asyncio
+from contextlib import suppress
 from typing import Any
 
 from starlette.responses import Response
 
-from decision_ledger.api.console import source
+from decision_ledger.api.console import source, step_changes
+from decision_ledger.api.console.checking import as_published, shaped
 from decision_ledger.api.console.diagram import Diagram
 from decision_ledger.api.console.formats import Json
 from decision_ledger.api.console.routing import Pages
+from decision_ledger.api.console.step_changes import StepChanges
 from decision_ledger.api.console.visit import Visit
-from decision_ledger.api.workflows import get_workflow, publish_workflow, save_workflow
+from decision_ledger.api.workflows import get_workflow, save_workflow
 from decision_ledger.application.workflows.adapters import RegisteredAdapters
-from decision_ledger.documents import check_value
 from decision_ledger.domain import ids
-from decision_ledger.domain.access.settings import Settings
 from decision_ledger.domain.errors import Refused
-from decision_ledger.domain.workflows.document import Document
 from decision_ledger.domain.workflows.graph import Graph
-from decision_ledger.domain.workflows.publishing import checked
+from decision_ledger.evidence.differences import differences
 
 pages = Pages()
 
 
 @pages.get("/workflows/{name}/draft", needs=get_workflow)
-async def show_draft(visit: Visit, name: str, refusal: Refused | None = None, is_saved: bool = False) -> Response:
-    draft, text = await _draft(visit, name), visit.typed.get("document")
+async def show_draft(
+    visit: Visit, name: str, refusal: Refused | None = None, saved_text: str | None = None
+) -> Response:
+    """`saved_text` has been saved, but cannot be published."""
+    draft, text = await _draft(visit, name), saved_text or visit.typed.get("document")
     if text is None:
         text = await asyncio.to_thread(source.text_of, draft["document"])
     marks, diagram = await asyncio.to_thread(_preview, visit, name, text)
-    theirs = None
-    if refusal and refusal.code == "precondition_failed" and diagram:
-        theirs = await asyncio.to_thread(lambda: source.differences(draft["document"], source.document_in(text)))
-    # After a conflict the form takes the newer revision: the person has been told, and may save again on purpose.
-    is_told = refusal is None or refusal.code == "precondition_failed"
-    revision = draft["revision"] if is_told else visit.typed.get("revision", "")
+    # The form then takes the newer revision: the person has been told, and may save again on purpose.
+    is_conflict = refusal and not saved_text and visit.revision != str(draft["revision"])
+    unpublished = None
+    if draft["version"] and (saved_text or not refusal):
+        unpublished = await step_changes.between(visit, name, draft["version"], "draft", draft["document"])
     return await visit.page(
         "draft",
         refusal=refusal,
-        is_saved=is_saved,
-        draft=draft,
-        revision=revision,
+        is_saved=bool(saved_text),
+        workflow=draft,
         text=text,
         marks=marks,
         diagram=diagram,
-        theirs=theirs,
+        conflict=await asyncio.to_thread(_conflict, visit, draft["document"], text) if is_conflict else None,
+        unpublished=unpublished,
     )
 
 
 @pages.post("/workflows/{name}/draft", needs=save_workflow)
 async def save_draft(visit: Visit, name: str) -> Response:
-    saved = None
+    """Publishing and trying each go on to a page of their own, once the draft is saved."""
+    if "drop" in visit.typed:  # As a form that is taken, this makes the browser forget the text too.
+        return visit.go(f"/workflows/{name}/draft")
+    text = visit.typed.get("document", "")
     try:
-        document = await asyncio.to_thread(source.document_in, visit.typed.get("document", ""))
-        saved = await visit.use(save_workflow, name, document, if_match=visit.typed.get("revision", ""))
-        visit.typed["revision"] = str(saved["revision"])
-        if "publish" not in visit.typed:
-            return visit.go(f"/workflows/{name}/draft", done="saved")
-        published = await visit.use(publish_workflow, name, if_match=visit.typed["revision"])
+        await _save(visit, name, document := await asyncio.to_thread(source.document_in, text))
     except Refused as refusal:
-        return await show_draft(visit, name, refusal, is_saved=saved is not None)
-    if "proposal_id" in published:
-        return visit.go(f"/workflows/{name}/draft", done="proposed")
-    return visit.go(f"/workflows/{name}", done="published")
+        return await show_draft(visit, name, refusal)
+    try:
+        if "publish" in visit.typed:
+            await asyncio.to_thread(as_published, visit, document)
+    except Refused as refusal:
+        visit.mark_taken()
+        return await show_draft(visit, name, refusal, saved_text=text)
+    if onward := next((page for page in ("publish", "try") if page in visit.typed), None):
+        return visit.go(f"/workflows/{name}/{onward}")
+    return visit.go(f"/workflows/{name}/draft", done="The draft is saved. Runs do not use it until it is published.")
+
+
+async def _save(visit: Visit, name: str, document: Any) -> None:
+    """A form that is sent again finds its own document there, which is no conflict."""
+    draft = await _draft(visit, name)
+    if not draft["revision"] or draft["document"] != document:
+        await visit.use(save_workflow, name, document, if_match=visit.revision)
 
 
 async def _draft(visit: Visit, name: str) -> Json:
@@ -71,31 +84,41 @@ async def _draft(visit: Visit, name: str) -> Json:
     except Refused:
         if not (visit.may(save_workflow) and ids.is_name(name)):
             raise
-        return {"name": name, "version": None, "revision": 0, "document": _first_draft(visit.settings)}
+        return {"name": name, "version": None, "revision": 0, "document": _first_draft(visit), "braked": []}
     return draft
 
 
 def _preview(visit: Visit, name: str, text: str) -> tuple[list[source.Mark], Diagram | None]:
     """What publishing would say of this text, and its graph if it would pass. It blocks."""
-    limits = visit.ledger.context.limits
     try:
-        check_value("", document := source.document_in(text), limits.nesting)
-        result = checked(
-            Document.within(limits.nodes, document), visit.settings, RegisteredAdapters(visit.ledger.registry)
-        )
+        result = as_published(visit, source.document_in(text))
     except Refused as refusal:
         return source.marks(text, refusal.facts["issues"], blocks=True), None
     return source.marks(text, result.warnings, blocks=False), Diagram.of(Graph.of(name, None, result.document))
 
 
-def _first_draft(settings: Settings) -> dict[str, Any]:
+def _conflict(visit: Visit, theirs: Json, text: str) -> list[StepChanges]:
+    """What saving this text would do to their draft. A text with mistakes is compared line by line. It blocks."""
+    with suppress(Refused):
+        text = source.text_of(mine := source.document_in(text))
+        if found := differences(shaped(visit, theirs).plain(), shaped(visit, mine).plain()):
+            return step_changes.by_step((each.plain() for each in found), theirs, mine)
+    return [StepChanges(None, None, source.differences_in_text(source.text_of(theirs), text))]
+
+
+def _first_draft(visit: Visit) -> dict[str, Any]:
+    """It can decide alone from its first run, and spot checks show how well."""
+    adapter = visit.settings.model
+    is_calibrated = RegisteredAdapters(visit.ledger.registry).is_calibrated(adapter)
     config = {
-        "adapter": settings.model,
+        "adapter": adapter,
         "question": "What does the customer want?",
-        "threshold": {"value": settings.min_confidence, "adapter": settings.model},
+        "threshold": {"value": visit.settings.min_confidence, "adapter": adapter},
+        **({} if is_calibrated else {"allowUncalibrated": True}),
+        "spotCheckRate": 0.1,
         "outcomes": [
             {"value": "refund", "description": "The customer wants their money back"},
-            {"value": "other", "description": "Anything else", "end": True},
+            {"value": "delivery", "description": "A parcel is late or missing", "end": True},
         ],
     }
     return {

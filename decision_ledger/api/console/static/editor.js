@@ -2,10 +2,14 @@
 
 const form = document.getElementById("draft");
 const text = form.elements.document;
+const check = document.getElementById("check");
 const lines = form.querySelector("ol");
 
 // Only the lines that changed are replaced, so a mark moves with its line and goes once that line is edited.
 text.addEventListener("input", () => {
+  const isChecked = text.value === text.defaultValue;
+  for (const part of check.querySelectorAll("h2, p")) part.hidden = (part.id === "unchecked") === isChecked;
+
   const old = [...lines.children];
   const now = text.value.split("\n");
   const shared = Math.min(old.length, now.length);
