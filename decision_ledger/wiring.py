@@ -61,6 +61,7 @@ from decision_ledger.delivery.webhooks import Webhooks
 from decision_ledger.delivery.witnesses import Witnesses
 from decision_ledger.models.registry import Registry
 from decision_ledger.monitoring.metrics import Metrics
+from decision_ledger.oidc.code_flow import code_flows_of
 from decision_ledger.oidc.issuer import issuers_of
 from decision_ledger.projections.rebuild import reproject
 from decision_ledger.projections.registry import project
@@ -108,7 +109,8 @@ class Ledger:
         self.transactions = transactions = Transactions(context, self.directory)
 
         self.keys, self.tenants = Keys(transactions), Tenants(transactions)
-        self.identities = Identities(transactions, issuers_of(config))
+        issuers = issuers_of(config)
+        self.identities, self.code_flows = Identities(transactions, issuers), code_flows_of(issuers, config.env)
         self.sign_ins = SignIns(context, self.directory, self.identities)
         self.rates, self.shares = Rates(config.limits.requests_per_second), transactions.shares
         self.workflows = Workflows(transactions, RegisteredAdapters(registry))

@@ -9,6 +9,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from decision_ledger.config import BadConfig
 
+LEADS_ELSEWHERE = "leads_elsewhere"
+"""A route sets this in the scope if its `Location` is on another site, and so must stay as it is."""
+
 _ROOT = re.compile(r"(/[A-Za-z0-9_~-][A-Za-z0-9._~-]*)*")
 
 
@@ -33,7 +36,7 @@ class RootPath:
         scope["root_path"] = root
 
         async def sending(message: Message) -> None:
-            if message["type"] == "http.response.start":
+            if message["type"] == "http.response.start" and not scope.get(LEADS_ELSEWHERE):
                 headers = MutableHeaders(scope=message)
                 if location := headers.get("location"):  # the router's own name a host, which may be an inner one
                     headers["location"] = root + urlsplit(location)._replace(scheme="", netloc="").geturl()

@@ -107,6 +107,17 @@ TRUSTED_URL = r"https://\S+|http://(localhost|127\.0\.0\.1|\[::1\])(:[0-9]+)?(/\
 _TrustedUrl = Annotated[str, matching(TRUSTED_URL, "an https:// URL")]
 
 
+class ConsoleSignIn(Shape):
+    client_id: _Name
+    url: Annotated[_TrustedUrl, matching(r"[^?#]*", "the console's address, with no '?' or '#'")]
+    client_secret_env: _Name | None = None
+    name: Annotated[str, matching("[a-z0-9-]{1,64}", "small letters, digits or '-'")] = "company"
+    label: _Name = "your company account"
+    scopes: list[_Name] = ["profile", "email"]
+    claims_from: Literal["id_token", "access_token"] = "id_token"
+    hours: Annotated[float, Field(gt=0, le=12)] = 12
+
+
 class OidcOptions(Shape):
     issuer: _TrustedUrl
     audience: Annotated[str | list[str], _one_or_more(_Name)]
@@ -121,6 +132,7 @@ class OidcOptions(Shape):
     role_format: Literal["values", "keys", "space-separated"] = "values"
     name_claim: _Name = "name"
     roles: dict[str, Role] | None = None
+    console: ConsoleSignIn | None = None
 
     @model_validator(mode="after")
     def _one_way_to_a_tenant(self) -> Self:

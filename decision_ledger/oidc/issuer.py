@@ -4,6 +4,8 @@ import asyncio
 import math
 import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import aiohttp
@@ -53,6 +55,14 @@ class Issuer:
         return claims.get("iss") == self.options.issuer, claims.is_for_audience
 
     async def claims_in(self, token: str) -> Claims:
+        claims = Claims(await self.verified(token), self.options)
+        if not claims.is_for_audience:
+            name = self.options.audience_claim
+            raise bad_token("is for another audience" if claims.get(name) else f"has no '{name}' claim")
+        return claims
+
+    async def verified(self, token: str) -> dict[str, Any]:
+        """Gives the claims of a token that this provider signed and that is still valid, whoever it is for."""
         try:
             header = jwt.get_unverified_header(token)
             if header.get("alg") not in _ALGORITHMS:
@@ -62,7 +72,7 @@ class Issuer:
             key = await self._key(header.get("kid"))
             if key.get("alg", header["alg"]) != header["alg"]:
                 raise bad_token("is not signed with its key's algorithm")
-            verified = jwt.decode(
+            return jwt.decode(
                 token,
                 jwt.PyJWK(key, header["alg"]),
                 issuer=self.options.issuer,
@@ -75,11 +85,6 @@ class Issuer:
             raise bad_token(
                 next((why for kind, why in _WHY.items() if isinstance(error, kind)), "is not valid")
             ) from None
-        claims = Claims(verified, self.options)
-        if not claims.is_for_audience:
-            name = self.options.audience_claim
-            raise bad_token("is for another audience" if claims.get(name) else f"has no '{name}' claim")
-        return claims
 
     async def _key(self, id: str | None) -> dict[str, Any]:
         """Keys that are merely old are used while newer ones are fetched, so the provider's outage is not ours."""
@@ -107,17 +112,26 @@ class Issuer:
         except Failure as failure:
             log.warning("%s", failure)
 
+    async def description(self) -> dict[str, Any]:
+        """Fetches the provider's discovery document, or raises `Failure`."""
+        issuer = self.options.issuer
+        with self._explained():
+            found: dict[str, Any] = await self._json(f"{issuer.rstrip('/')}/.well-known/openid-configuration")
+            if found["issuer"] != issuer:
+                raise self._failure(f"it calls itself {found['issuer']!r:.200}. Set [oidc] issuer to exactly that")
+            return found
+
     async def _download(self) -> list[dict[str, Any]]:
-        issuer, url = self.options.issuer, self.options.jwks_url
-        try:
-            if url is None:
-                found = await self._json(f"{issuer.rstrip('/')}/.well-known/openid-configuration")
-                url = found["jwks_uri"]
-                if found["issuer"] != issuer:
-                    raise self._failure(f"it calls itself {found['issuer']!r:.200}. Set [oidc] issuer to exactly that")
-                if not re.fullmatch(TRUSTED_URL, url):
-                    raise self._failure(f"they are at {url!r:.200}, which is not HTTPS. Set [oidc] jwks_url")
+        with self._explained():
+            url = self.options.jwks_url or (await self.description())["jwks_uri"]
+            if not re.fullmatch(TRUSTED_URL, url):
+                raise self._failure(f"they are at {url!r:.200}, which is not HTTPS. Set [oidc] jwks_url")
             return [key for key in (await self._json(url))["keys"] if key.get("use", "sig") == "sig"]
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
         except (aiohttp.ClientError, TimeoutError, ValueError, LookupError, TypeError, AttributeError) as error:
             raise self._failure(_cause_and_remedy(error)) from None
 

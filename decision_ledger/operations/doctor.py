@@ -9,6 +9,7 @@ from decision_ledger.application.workflows.adapters import registry_of
 from decision_ledger.config import Config
 from decision_ledger.domain.errors import Failure
 from decision_ledger.models.registry import Registry
+from decision_ledger.oidc.code_flow import code_flows_of
 from decision_ledger.oidc.issuer import issuers_of
 from decision_ledger.operations.adapter_checks import check_adapters, check_published_steps
 from decision_ledger.operations.findings import Finding, finding_of
@@ -23,7 +24,10 @@ _NEW = "There is no ledger {} yet. `decision-ledger serve` will make one."
 
 async def examine(config: Config) -> list[Finding]:
     registry = registry_of(config)
-    others: list[Coroutine[Any, Any, Finding]] = [finding_of("issuer", each.check()) for each in issuers_of(config)]
+    issuers = issuers_of(config)
+    flows = code_flows_of(issuers, config.env).values()
+    others: list[Coroutine[Any, Any, Finding]] = [finding_of("issuer", each.check()) for each in issuers]
+    others += [finding_of("sign-in", each.check()) for each in flows]
     if config.nats:
         others.append(finding_of("broker", _check_broker(config)))
     try:

@@ -118,6 +118,10 @@ def is_day(text: str) -> bool:
         return False
 
 
+def is_before(time: str, other: datetime) -> bool:
+    return datetime.fromisoformat(time) <= other
+
+
 FILTERS: tuple[Callable[..., Any], ...] = (
     *(moment, duration, age),
     *(number, counted, percent, score, ceiling, short),

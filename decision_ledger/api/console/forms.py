@@ -103,3 +103,8 @@ def plain_number(text: str, *, may_be_percent: bool = True) -> str:
 def as_field(value: object) -> str:
     """Writes a value as a form's field holds it."""
     return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def items_in(text: str, separator: str = ",") -> list[str]:
+    """Reads a field that holds a list."""
+    return [item for part in text.split(separator) if (item := part.strip())]

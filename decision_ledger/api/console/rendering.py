@@ -22,7 +22,7 @@ def _templates(root: str) -> Environment:
         auto_reload=False,
     )
     templates.filters.update({each.__name__: each for each in (*formats.FILTERS, forms.as_field)})
-    templates.tests["day"] = formats.is_day
+    templates.tests.update(day=formats.is_day, before=formats.is_before)
     templates.globals.update(
         api=api,
         wording=wording,

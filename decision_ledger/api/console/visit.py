@@ -42,6 +42,8 @@ class Visit(Call):
         """The cookie's first part is random and outlasts a sign-in, so that other tabs' forms do too."""
         self.token = token or self.browser
         """The second part stands for the sign-in."""
+        self.is_https = self.url.scheme == "https" or self.headers.get("origin", "").startswith("https://")
+        """Behind a proxy, only the browser may know."""
         self.sent = Form()
         self.typed: dict[str, str] = {}
         """These are the fields of the form that was sent."""
@@ -204,10 +206,11 @@ class Visit(Call):
     # Cookies
 
     def set_cookie(self, response: Response, name: str, value: str, seconds: int | None = None) -> None:
-        """Lax, so that a link in a message opens its page. Behind a proxy, only the browser may know of HTTPS."""
-        is_secure = self.url.scheme == "https" or self.headers.get("origin", "").startswith("https://")
+        """Lax, so that a link in a message opens its page."""
         path = self.scope.get("root_path") or "/"
-        response.set_cookie(name, value, max_age=seconds, path=path, httponly=True, samesite="lax", secure=is_secure)
+        response.set_cookie(
+            name, value, max_age=seconds, path=path, httponly=True, samesite="lax", secure=self.is_https
+        )
 
     def set_sealed_cookie(self, response: Response, name: str, content: list[str], seconds: int) -> None:
         self.set_cookie(response, name, sealed(self.ledger.context.keyring, self.browser, name, content), seconds)

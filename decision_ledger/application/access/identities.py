@@ -39,9 +39,13 @@ class Identities:
             return self._user(token, max(self._issuers, key=lambda issuer: issuer.fit(token)))
         return self._directory.authenticate(token)
 
-    @retry_on_conflict
     async def _user(self, token: str, issuer: Issuer) -> Caller:
-        claims, options = await issuer.claims_in(token), issuer.options
+        return await self.holder_of(await issuer.claims_in(token))
+
+    @retry_on_conflict
+    async def holder_of(self, claims: Claims) -> Caller:
+        """The claims must have been verified."""
+        options = claims.options
         subjects, tenant, role = claims.subjects, claims.tenant, claims.role
         if not (isinstance(tenant, str) and ids.is_name(tenant) and await self._directory.has_tenant(tenant)):
             raise Refused("forbidden", f"This token's '{options.tenant_claim}' claim names no tenant of this ledger.")

@@ -7,9 +7,10 @@ from decision_ledger.application.transaction import Transactions, UnitOfWork, re
 from decision_ledger.domain import ids
 from decision_ledger.domain.access.key import AS_ITS_ROLE, Key, Scope
 from decision_ledger.domain.access.tenant import Tenant
-from decision_ledger.domain.errors import invalid
+from decision_ledger.domain.errors import Refused, invalid
 from decision_ledger.domain.values import OPERATOR, Actor
 from decision_ledger.domain.vocabulary import Role
+from decision_ledger.projections import keys
 from decision_ledger.store import log
 from decision_ledger.store.entropy import new_id
 
@@ -53,9 +54,14 @@ class Keys:
             return self._add(tx, "admin", "first admin", AS_ITS_ROLE)
 
     @retry_on_conflict
-    async def revoke(self, tenant: str, id: str, actor: Actor = OPERATOR) -> None:
+    async def revoke(self, tenant: str, id: str, actor: Actor = OPERATOR, *, unless_last_admin: bool = False) -> None:
         async with self._transactions.in_tenant(tenant, actor) as tx:
             key = await tx.get(Key, "key", id)
+            is_guarded = unless_last_admin and key.role == "admin" and key.works_at(tx.command.time)
+            if is_guarded and await tx.rely_on(keys.working_admins, tenant, tx.command.time) < 2:
+                raise Refused(
+                    "bad_state", "This is the last admin key, and nobody could make another. Create one first."
+                )
             key.revoke(tx.command)
 
     def _add(self, tx: UnitOfWork, role: Role, name: str, scope: Scope) -> NewKey:

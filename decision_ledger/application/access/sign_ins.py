@@ -4,6 +4,7 @@ import secrets
 import time
 from datetime import timedelta
 
+from decision_ledger.application.access.claims import Claims
 from decision_ledger.application.access.identities import Identities
 from decision_ledger.application.context import Context
 from decision_ledger.application.directory import Caller, Directory
@@ -30,11 +31,15 @@ class SignIns:
 
     async def with_key(self, key: str) -> str:
         """Returns a cookie."""
-        return await self._add(key, COOKIE_LIFE, once=False)
+        return await self._add_for(key, COOKIE_LIFE, once=False)
+
+    async def with_claims(self, claims: Claims, life: timedelta) -> str:
+        """Returns a cookie for somebody whom their provider has just vouched for. It may outlast that token."""
+        return await self._add(await self._identities.holder_of(claims), life, once=False)
 
     async def link_for(self, key: str) -> str:
         """Returns a token that `with_link` takes once."""
-        return await self._add(key, LINK_LIFE, once=True)
+        return await self._add_for(key, LINK_LIFE, once=True)
 
     async def with_link(self, link: str) -> str:
         """Returns a cookie."""
@@ -69,12 +74,15 @@ class SignIns:
         """No token hashes to an id with this prefix, so a form's row can never be taken for a link's."""
         return "form:" + self._id(form)
 
-    async def _add(self, key: str, life: timedelta, *, once: bool) -> str:
+    async def _add_for(self, key: str, life: timedelta, *, once: bool) -> str:
         caller = await self._identities.authenticate(key)
+        seconds = min(life.total_seconds(), caller.expires_at - time.time())
+        return await self._add(caller, timedelta(seconds=seconds), once=once)
+
+    async def _add(self, caller: Caller, life: timedelta, *, once: bool) -> str:
         if caller.actor.kind != "person":
             raise Refused("forbidden", f"This is a {caller.key.role} key, for a program. Sign in with a person's key.")
         token, now = new_token(), self._context.now()
-        life = timedelta(seconds=min(life.total_seconds(), caller.expires_at - time.time()))
         await self._database.write(
             sign_ins.LOCK, sign_ins.add, self._id(token), caller.tenant, caller.key.id, now, now + life, once=once
         )
