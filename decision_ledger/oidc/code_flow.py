@@ -74,8 +74,7 @@ class CodeFlow:
             raise _not_signed_in("answered another sign-in than this one")
         if answer.get("iss", issuer) != issuer:
             raise _not_signed_in("that answered is not the one that was asked")
-        if "error" in answer or "code" not in answer:
-            raise _not_signed_in(f"did not sign you in ({_named(answer.get('error'))})")
+        check_granted(answer)
         tokens = await self._exchange(answer["code"], attempt.verifier)
         if not isinstance(tokens.get("id_token"), str):
             raise _not_signed_in("gave no ID token")
@@ -152,6 +151,11 @@ def code_flows_of(issuers: list[Issuer], env: Mapping[str, str]) -> dict[str, Co
     if len(by_name) < len(flows):
         raise BadConfig("Each [oidc.console] needs a name of its own.")
     return by_name
+
+
+def check_granted(answer: Mapping[str, str]) -> None:
+    if "error" in answer or "code" not in answer:
+        raise _not_signed_in(f"did not sign you in ({_named(answer.get('error'))})")
 
 
 def _named(error: object) -> str:

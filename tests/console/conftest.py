@@ -35,7 +35,7 @@ def chromium():
 @pytest.fixture(scope="session")
 def shared_server(tmp_path_factory):
     home, provider = tmp_path_factory.mktemp("console"), Provider()
-    with Installation(home, None, provider.adapters) as installation:
+    with Installation(home, None, provider.adapters, webhooks={"allow_networks": ["127.0.0.0/8"]}) as installation:
         server = installation.serve()
         # Only the operator can make a tenant, and the command takes a second each time.
         with running(Config(home), lambda: datetime.now(UTC)) as server.operator:

@@ -1,4 +1,5 @@
 import re
+from collections import defaultdict
 
 import pytest
 
@@ -77,6 +78,17 @@ ACCESS = {
     "POST /settings": "",
     "POST /settings/keys": "",
     "POST /settings/keys/{key}/revoke": "",
+    "GET /keys": "",
+    "POST /keys": "",
+    "POST /keys/{key}/revoke": "",
+    "GET /subscriptions": "",
+    "POST /subscriptions": "",
+    "GET /subscriptions/{subscription}": "",
+    "POST /subscriptions/{subscription}/pause": "",
+    "POST /subscriptions/{subscription}/resume": "",
+    "POST /subscriptions/{subscription}/replay": "",
+    "POST /subscriptions/{subscription}/rotate-secret": "",
+    "POST /subscriptions/{subscription}/delete": "",
 }
 SECRET = "a line that only reviewers read"
 
@@ -84,8 +96,9 @@ pytestmark = pytest.mark.parametrize("database_url", [None])  # no query here is
 
 
 def requests(**ids):
-    ids = dict.fromkeys(("decision", "run", "name", "key"), "x") | ids
-    return [(*route.format(**ids).split(), roles.split()) for route, roles in ACCESS.items()]
+    return [
+        (*route.format_map(defaultdict(lambda: "x", ids)).split(), roles.split()) for route, roles in ACCESS.items()
+    ]
 
 
 @pytest.fixture
@@ -99,6 +112,7 @@ def ids(api):
 def test_each_role_may_use_its_pages_and_no_others(service, api):
     mounted = {(*route.methods, re.sub("{.*?}", "x", route.path)) for route in console.routes()}
     open_to_all = {("GET", "/sign-in"), ("POST", "/sign-in"), ("GET", "/sign-in/x"), ("POST", "/sign-out")}
+    open_to_all |= {("GET", "/sign-in/with/x"), ("GET", "/sign-in/from/x")}
     assert mounted - open_to_all == {(method, path.partition("?")[0]) for method, path, _ in requests()}
 
     visitors = {role: Visitor.signed_in(api.as_new(role)) for role in ("reviewer", "auditor", "admin")}

@@ -104,6 +104,7 @@ def test_an_admin_pauses_sets_a_cap_and_manages_keys(tabs, admin):
     click(page, "Save the settings")
     assert admin.start()["decisions"][0]["cause"] == "paused"
 
+    click(page, "Keys", "link")
     page.get_by_label("Who it is for").fill("outside firm")
     page.get_by_label("Role").select_option("auditor")
     click(page, "Create a key")

@@ -55,6 +55,7 @@ def test_users_text_stays_text(tabs, admin):
         "/workflows/flow/teach": ("node", "question"),
         "/calibration": ("node", "question", "outcome", "safe"),
         "/settings": ("name",),
+        "/keys": ("name",),
         "/": (),
     }.items():
         page.goto(path)
@@ -79,6 +80,7 @@ def test_markup_that_is_typed_into_any_field_comes_back_as_typed(tabs, admin):
         check(page)
         assert {field.input_value() for field in fields} == {MARKUP}, path
 
+    page.goto("/keys")
     page.get_by_label("Who it is for").fill(marked("holder"))
     click(page, "Create a key")
     check(page, "holder")

@@ -1,6 +1,11 @@
 """An OpenID Connect provider on loopback."""
 
+import html
+import secrets
 import time
+from base64 import b64decode, urlsafe_b64encode
+from hashlib import sha256
+from urllib.parse import urlencode
 
 import jwt
 from aiohttp import web
@@ -12,14 +17,50 @@ RSA, CURVE = rsa.generate_private_key(65537, 2048), ec.generate_private_key(ec.S
 
 
 class IdentityProvider(Loopback):
+    """It signs anybody in, after a page if it `asks`. A code is good once, and only with its PKCE verifier."""
+
     def __init__(self):
         self.keys, self.fetches, self.is_up = {"first": (RSA, "RS256")}, 0, True
-        super().__init__(web.get("/.well-known/openid-configuration", self._describe), web.get("/keys", self._list))
+        self.asks, self.in_id_token, self.secrets, self.wrong_verifiers, self._codes = False, {}, [], 0, {}
+        super().__init__(
+            web.get("/.well-known/openid-configuration", self._describe),
+            web.get("/keys", self._list),
+            web.get("/authorize", self._authorize),
+            web.post("/token", self._exchange),
+            web.get("/favicon.ico", self._nothing),
+        )
 
     async def _describe(self, _):
-        return web.json_response(
-            {"issuer": self.url, "jwks_uri": f"{self.url}/keys"}, status=200 if self.is_up else 500
-        )
+        paths = {"jwks_uri": "keys", "authorization_endpoint": "authorize", "token_endpoint": "token"}
+        described = {"issuer": self.url} | {name: f"{self.url}/{path}" for name, path in paths.items()}
+        return web.json_response(described, status=200 if self.is_up else 500)
+
+    async def _nothing(self, _):
+        return web.Response(status=204)
+
+    async def _authorize(self, request):
+        asked, code = request.query, secrets.token_urlsafe()
+        assert (asked["response_type"], asked["code_challenge_method"]) == ("code", "S256")
+        assert "openid" in asked["scope"].split()
+        self._codes[code] = asked
+        back = f"{asked['redirect_uri']}?{urlencode({'code': code, 'state': asked['state']})}"
+        if self.asks:
+            return web.Response(text=f'<a href="{html.escape(back)}">Go on</a>', content_type="text/html")
+        return web.Response(status=303, headers={"Location": back})
+
+    async def _exchange(self, request):
+        form, basic = await request.post(), request.headers.get("Authorization")
+        client, secret = b64decode(basic.split()[1]).decode().split(":") if basic else (form["client_id"], None)
+        self.secrets.append(secret)
+        asked = self._codes.pop(form["code"], None)
+        if not asked or (client, form["redirect_uri"]) != (asked["client_id"], asked["redirect_uri"]):
+            return web.json_response({"error": "invalid_grant"}, status=400)
+        challenge = urlsafe_b64encode(sha256(form["code_verifier"].encode()).digest()).decode().rstrip("=")
+        if challenge != asked["code_challenge"] or not 43 <= len(form["code_verifier"]) <= 128:
+            self.wrong_verifiers += 1
+            return web.json_response({"error": "invalid_grant"}, status=400)
+        id_token = self.token(**{"aud": client, "nonce": asked["nonce"], "iat": int(time.time())} | self.in_id_token)
+        return web.json_response({"token_type": "Bearer", "access_token": self.token(), "id_token": id_token})
 
     async def _list(self, _):
         self.fetches += 1

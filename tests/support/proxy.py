@@ -107,7 +107,28 @@ class ReverseProxy(_Server):
         method, target, headers = await _head(reader)
         if target.startswith(f"{self._prefix}/"):
             target = target.removeprefix(self._prefix) if self._strips else target
-            await _join(reader, writer, self._to, _single_request(method, target, headers))
+            await self._forward(reader, writer, method, target, headers)
         else:
             self.strays.append(target)
             writer.write(_reply(404))
+
+    async def _forward(self, reader, writer, method, target, headers):
+        await _join(reader, writer, self._to, _single_request(method, target, headers))
+
+
+class Balancer(ReverseProxy):
+    """Takes turns among `ports`, as a proxy that ended TLS. `served` has each request's method, target and port."""
+
+    def __init__(self, prefix):
+        self.ports, self.served = [], []
+        super().__init__(None, prefix)
+
+    async def _forward(self, reader, writer, method, target, headers):
+        pages = sum("/static/" not in each[1] for each in self.served)
+        port = self.ports[pages % len(self.ports)]
+        self.served.append((method, target, port))
+        try:
+            await _join(reader, writer, port, _single_request(method, target, headers | {"X-Forwarded-Proto": "https"}))
+        except ConnectionRefusedError:
+            writer.write(b"HTTP/1.1 502 No\r\nContent-Type: text/html\r\nConnection: close\r\n\r\n")
+            writer.write(b'<link rel="icon" href="data:,">Bad gateway')

@@ -19,6 +19,8 @@ class Notice(NamedTuple):
     tone: str = "good"
     taken: str = ""
     """This is the token of the form that was acted on. The browser then stops keeping what was typed in it."""
+    untaken: str = ""
+    """This is the token of a form that was answered, and not acted on."""
 
 
 def sealed(keyring: Keyring, browser: str, name: str, content: object) -> str:

@@ -181,9 +181,10 @@ class Visit(Call):
         if self.method == "POST" or done or warning:
             self.is_taken = is_taken
             sentence = shortened(warning or wording.DONE.get(done or "", done or ""))
-            taken = self.typed.get("once", "")[:64] if is_taken else ""
-            if sentence or taken:
-                self._next_notice = Notice(page, sentence, "warn" if warning else "good", taken)
+            form = self.typed.get("once", "")[:64]
+            if sentence or form:
+                notice = Notice(page, sentence, "warn" if warning else "good")
+                self._next_notice = notice._replace(taken=form) if is_taken else notice._replace(untaken=form)
         elif self.notice:
             self._next_notice = self.notice._replace(path=page)
         return RedirectResponse(address(path, **query), 303)

@@ -10,7 +10,7 @@ from decision_ledger.api.console.routing import Pages
 from decision_ledger.api.console.visit import COOKIE, Visit
 from decision_ledger.api.root_path import LEADS_ELSEWHERE
 from decision_ledger.domain.errors import Refused, not_found
-from decision_ledger.oidc.code_flow import Attempt, CodeFlow
+from decision_ledger.oidc.code_flow import Attempt, CodeFlow, check_granted
 
 pages = Pages()
 
@@ -69,6 +69,7 @@ async def come_from_provider(visit: Visit, name: str) -> Response:
     if not attempt and await visit.identify():  # The Back button has led here.
         return visit.go("/")
     try:
+        check_granted(visit.given)  # first, because some providers send no state with a refusal
         if not attempt or datetime.fromisoformat(until) <= visit.now:
             raise Refused("unauthorized", "This sign-in took too long, or was begun in another browser. Try again.")
         claims = await flow.claims(Attempt(*attempt), visit.given)

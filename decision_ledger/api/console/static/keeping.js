@@ -1,7 +1,7 @@
 // Keeps what is typed in a form until the server has taken it, through reloads, refusals, other pages and outages.
 // It can be private, so it stays in this tab's own storage, under the key of whoever typed it, until they sign out.
 
-const { root, visitor, taken, refused } = document.body.dataset;
+const { root, visitor, taken, untaken, refused } = document.body.dataset;
 const PREFIX = `ledger:${root}:`;
 const UNKEPT = "[type=hidden], [type=password], [type=file], [readonly], [data-forget], [data-forget] *";
 
@@ -22,11 +22,13 @@ function stored(action) {
   }
 }
 const load = (key) => stored((storage) => JSON.parse(storage.getItem(key)));
+const store = (key, entry) => stored((storage) => storage.setItem(key, JSON.stringify(entry)));
 const forget = (key) => stored((storage) => storage.removeItem(key));
 const allKeys = () => stored((storage) => Object.keys(storage).filter((key) => key.startsWith(PREFIX))) ?? [];
 
 // These are the states that the ledger has. A field that came back with a refusal has none, since it is still unsaved.
 const saved = new Map();
+const refusedForms = new Set();
 
 // Text is kept with the revision that it was typed over, or else it could overwrite a colleague's newer work unseen.
 function keep(form) {
@@ -36,16 +38,18 @@ function keep(form) {
   const bases = ["revision", ...edited.map((field) => `was:${field.name}`)].filter((name) => form.elements[name]);
   const entry = {
     once: form.elements.once.value,
+    refusedAs: refusedForms.has(form) ? refused : null, // A reload brings the same refusal again.
     fields: Object.fromEntries(edited.map((field) => [idOf(field), stateOf(field)])),
     bases: Object.fromEntries(bases.map((name) => [name, form.elements[name].value])),
   };
-  stored((storage) => storage.setItem(keyOf(form), JSON.stringify(entry)));
+  store(keyOf(form), entry);
 }
 
 function restore(form) {
   form.autocomplete = "off"; // The browser's own memory would put old text over a newer revision.
   const entry = load(keyOf(form));
-  const wasRefused = refused && entry?.once === refused;
+  const wasRefused = refused && [entry?.once, entry?.refusedAs].includes(refused);
+  if (wasRefused) refusedForms.add(form);
   const restored = [];
   for (const field of fieldsOf(form)) {
     const kept = entry?.fields[idOf(field)];
@@ -59,6 +63,8 @@ function restore(form) {
     for (const [name, value] of Object.entries(entry.bases)) {
       if (form.elements[name]) form.elements[name].value = value;
     }
+    // If it was sent and no answer came, it may have been acted on. With the same token, the server can tell.
+    if (!entry.isAnswered) form.elements.once.value = entry.once;
     announce(form);
   }
   for (const field of restored) {
@@ -83,7 +89,9 @@ function announce(form) {
 }
 
 for (const key of allKeys()) {
-  if (taken && [load(key)?.once, load(key)?.confirmedBy].includes(taken)) forget(key);
+  const entry = load(key);
+  if (taken && [entry?.once, entry?.confirmedBy].includes(taken)) forget(key);
+  else if ([refused, untaken].includes(entry?.once)) store(key, { ...entry, isAnswered: true });
 }
 
 // By then the page's own scripts are listening, and follow the text as it comes back.
@@ -99,6 +107,6 @@ addEventListener("submit", ({ target: form }) => {
   const earlier = form.elements.confirmed?.value;
   for (const key of earlier && isKept(form) ? allKeys() : []) {
     const entry = { ...load(key), confirmedBy: form.elements.once.value };
-    if (entry.once === earlier) stored((storage) => storage.setItem(key, JSON.stringify(entry)));
+    if (entry.once === earlier) store(key, entry);
   }
 });
