@@ -10,7 +10,7 @@ from tests.support.workflows import then_tasks
 
 # Who may use each page, besides admins.
 ACCESS = {
-    "GET /": "reviewer auditor",
+    "GET /": "reviewer auditor privacy",
     "GET /queue": "reviewer",
     "GET /queue/all": "reviewer",
     "GET /queue/{decision}": "reviewer",
@@ -27,13 +27,13 @@ ACCESS = {
     "GET /appeals": "reviewer auditor",
     "GET /appeals/x": "reviewer auditor",
     "POST /appeals/x": "reviewer",
-    "GET /privacy": "",
-    "POST /privacy": "",
-    "POST /privacy/report": "",
-    "POST /privacy/erase": "",
-    "GET /privacy/holds": "auditor",
-    "POST /privacy/holds": "",
-    "POST /privacy/holds/x/release": "",
+    "GET /privacy": "privacy",
+    "POST /privacy": "privacy",
+    "POST /privacy/report": "privacy",
+    "POST /privacy/erase": "privacy",
+    "GET /privacy/holds": "auditor privacy",
+    "POST /privacy/holds": "privacy",
+    "POST /privacy/holds/x/release": "privacy",
     "POST /runs/{run}/cancel": "reviewer",
     "GET /runs": "reviewer auditor",
     "GET /runs/{run}": "reviewer auditor",
@@ -102,11 +102,19 @@ def requests(**ids):
 
 
 @pytest.fixture
-def ids(api):
+def ids(api, hosted):
+    never = {"url": f"{hosted.url}/hook", "types": ["subscription.disabled"]}
+    subscription = api.post("/subscriptions", never, 201)["id"]
     api.publish(then_tasks())
     api.answer(api.start({"main": says("refund", 0.1)}), "approve")
     run = api.start({"main": says("refund", 0.1), "text": SECRET})
-    return {"decision": run["decisions"][0]["id"], "run": run["id"], "name": "flow", "key": api.id}
+    return {
+        "decision": run["decisions"][0]["id"],
+        "run": run["id"],
+        "name": "flow",
+        "key": api.id,
+        "subscription": subscription,
+    }
 
 
 def test_each_role_may_use_its_pages_and_no_others(service, api):
@@ -115,7 +123,7 @@ def test_each_role_may_use_its_pages_and_no_others(service, api):
     open_to_all |= {("GET", "/sign-in/with/x"), ("GET", "/sign-in/from/x")}
     assert mounted - open_to_all == {(method, path.partition("?")[0]) for method, path, _ in requests()}
 
-    visitors = {role: Visitor.signed_in(api.as_new(role)) for role in ("reviewer", "auditor", "admin")}
+    visitors = {role: Visitor.signed_in(api.as_new(role)) for role in ("reviewer", "auditor", "privacy", "admin")}
     for method, path, roles in requests():
         replies = {role: (each.get if method == "GET" else each.post)(path) for role, each in visitors.items()}
         assert {role for role, reply in replies.items() if reply.status_code != 403} == {*roles, "admin"}, path
@@ -125,7 +133,7 @@ def test_each_role_may_use_its_pages_and_no_others(service, api):
         assert stranger.status_code == 401 if method == "POST" else "/sign-in" in stranger.headers["location"], path
 
 
-@pytest.mark.parametrize("role", ["reviewer", "auditor"])
+@pytest.mark.parametrize("role", ["reviewer", "auditor", "privacy"])
 def test_a_role_is_offered_only_what_it_may_use(api, ids, role):
     visitor, seen, waiting = Visitor.signed_in(api.as_new(role)), {}, ["/"]
     while waiting:
@@ -134,7 +142,7 @@ def test_a_role_is_offered_only_what_it_may_use(api, ids, role):
             assert reply.status_code in (200, 303), path
             waiting += [reply.headers["location"]] if reply.is_redirect else links_in(reply)
 
-    assert f"/runs/{ids['run']}" in seen
+    assert (f"/runs/{ids['run']}" in seen, "/privacy" in seen) == (role != "privacy", role == "privacy")
     everything = "".join(reply.text for reply in seen.values())
     assert (SECRET in everything) == (role == "reviewer")
     closed = {
@@ -158,7 +166,9 @@ def test_each_read_of_private_text_is_recorded(api, ids):
 def test_another_tenants_things_are_not_found(service, api, ids):
     before, stranger = api.events(), Visitor.signed_in(service.admin("stranger"))
     for method, path, _ in requests(**ids):
-        if any(id in path for id in (ids["decision"], ids["run"], ids["key"])) or path.endswith(("/flow", "=flow")):
+        if any(id in path for id in (ids["decision"], ids["run"], ids["key"], ids["subscription"])) or path.endswith(
+            ("/flow", "=flow")
+        ):
             reply = stranger.get(path) if method == "GET" else stranger.post(path, outcome="refund", revision="1")
             assert reply.status_code == 404, path
     assert stranger.get(f"/queue?answered={ids['decision']}").status_code == 404

@@ -13,6 +13,7 @@ from tests.support.receiver import Receiver
 from tests.support.workflows import one_decision
 
 CAP, MODEL, THRESHOLD = (f"systemone.{name}" for name in ("daily_cap", "model", "min_confidence"))
+LINES = "cell => { const text = new Range(); text.selectNodeContents(cell); return text.getClientRects().length }"
 on_sqlite = pytest.mark.parametrize("database_url", [None])
 
 
@@ -169,14 +170,14 @@ def test_a_reload_makes_no_second_key_and_a_long_name_leaves_the_table_whole(tab
     expect(page.get_by_label("Who it is for")).to_have_value("")
     expect(page.locator("tbody code")).to_have_text([each["id"] for each in admin.all("/keys")])
     expect(page.locator("tbody tr")).to_have_count(3)
-    assert page.locator("tbody tr").last.get_by_text("Reviewer").evaluate(LINES) == 1
+    assert [page.locator("tbody tr").last.get_by_text(text).evaluate(LINES) for text in ("Reviewer", "Revoke")] == [
+        1,
+        1,
+    ]
 
     page.get_by_role("row", name="You").get_by_role("button", name="Revoke").click()
     confirm(page)
     expect(page.get_by_role("alert")).to_contain_text("This is the last admin key")
-
-
-LINES = "cell => { const text = new Range(); text.selectNodeContents(cell); return text.getClientRects().length }"
 
 
 @pytest.mark.long

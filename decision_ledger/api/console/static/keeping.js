@@ -75,7 +75,7 @@ function restore(form) {
 }
 
 function announce(form) {
-  const notice = Object.assign(document.createElement("p"), { className: "notice split kept" });
+  const notice = Object.assign(document.createElement("p"), { className: "notice warn split kept" });
   const discard = Object.assign(document.createElement("button"), { type: "button", className: "small" });
   discard.textContent = "Discard it";
   discard.addEventListener("click", () => {
