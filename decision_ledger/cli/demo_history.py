@@ -30,7 +30,7 @@ _TICKETS_A_DAY = (9, 13, 16, 12, 17, 8, 7, 15, 19, 17, 22, 18, 24)
 _SECOND_VERSION_DAY, _APPEALS_DAY = 8, 10
 _NOTE = "Sample note: this one belongs with another team."
 _APPEAL = "Sample note: the customer says that the wrong team answered."
-_NOWHERE = "https://helpdesk.example.invalid/corrections"
+_NOWHERE = "https://helpdesk.invalid/hook"
 
 
 class Clock:
@@ -77,24 +77,29 @@ class History:
             await self._caller("reviewer", "sample senior reviewer"),
             await self._caller("admin", "sample lead"),
         )
-        unchecked: list[_Ticket] = []
+        slips, unchecked = list[_Ticket](), list[_Ticket]()
         for day, (first, last) in enumerate(pairwise(accumulate(_TICKETS_A_DAY, initial=0))):
             self._clock.behind = timedelta(days=len(_TICKETS_A_DAY) - day)
             if day == _SECOND_VERSION_DAY:
                 await self._workflow.publish_current()
             shop = await self._ledger.directory.authenticate(shop_token)
             tickets, on_duty = await self._start(shop, requests[first:last]), senior if day % 4 == 3 else reviewer
-            for decision, _, verdict in tickets:
+            for ticket in tickets:
+                decision, _, verdict = ticket
                 is_left = last == sum(_TICKETS_A_DAY) and decision.pick  # so that the queue has an age
-                if decision.escalation_id and not is_left:
+                is_slip = not slips and on_duty is reviewer and decision.pick not in (None, verdict)
+                if decision.escalation_id and is_slip:  # so that an appeal has something to correct
+                    await self._ledger.overrides.answer(reviewer, decision.escalation_id, "approve", None)
+                    slips.append(ticket)
+                elif decision.escalation_id and not is_left:
                     await self._answer(on_duty, decision, verdict)
             await self._refund(shop)
             await self._check(on_duty, [each for each in tickets if each.decision.spot_check], seconds=12 + 3 * day)
             unchecked += (each for each in tickets if each.decision.final and not each.decision.spot_check)
             if day == _APPEALS_DAY:
-                await self._hear_appeals(shop, senior, unchecked)
+                await self._hear_appeals(shop, senior, slips + unchecked[-1:])
                 unchecked.clear()
-        for ticket in _wrong_first(unchecked)[:1]:
+        for ticket in unchecked[-1:]:
             await self._ledger.appeals.open(shop, ticket.decision.id, _APPEAL)
             await self._ledger.legal_holds.place(lead, Target(subject=ticket.subject))
         await self._subscribe(lead)
@@ -140,9 +145,7 @@ class History:
         )
 
     async def _hear_appeals(self, shop: Caller, senior: Caller, tickets: list[_Ticket]) -> None:
-        """One is against a decision that the verdicts contradict, if there is such, and one against a right one."""
-        in_order = _wrong_first(tickets)
-        for ticket in in_order[:1] + in_order[1:][-1:]:
+        for ticket in tickets:
             appeal = await self._ledger.appeals.open(shop, ticket.decision.id, _APPEAL)
             self._clock.behind -= timedelta(hours=2)
             await self._ledger.disclosures.input(senior, ticket.decision.id)
@@ -155,7 +158,3 @@ class History:
         """It is paused before it has anything to send."""
         id, _ = await self._ledger.subscriptions.create(admin, _NOWHERE, ["decision.corrected"], None)
         await self._ledger.subscriptions.pause(admin, id)
-
-
-def _wrong_first(tickets: list[_Ticket]) -> list[_Ticket]:
-    return sorted(tickets, key=lambda each: each.decision.outcome == each.verdict)

@@ -14,6 +14,7 @@ SHOWN = {
     "/oversight": "sample senior reviewer",
     "/workflows/support-triage": "What version 2 changes",
     "/calibration": "Coverage against error",
+    "/appeals": "TICKET-",
     "/settings": "sample shop",
 }
 
@@ -29,6 +30,7 @@ def test_the_demos_link_opens_a_console_with_something_on_every_page(tmp_path):
 
         api = server.api
         assert sorted(each["status"] for each in api.all("/appeals")) == ["open", "resolved", "resolved"]
+        assert api.get("/stats")["items"][0]["corrected"] >= 1
         assert [each["status"] for each in api.all("/subscriptions")] == ["paused"]
         assert len(api.all("/proposals", status="pending")) == len(api.all("/legal-holds")) == 1
         assert api.get("/settings")["workflows.approval"] is False
