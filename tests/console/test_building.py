@@ -118,6 +118,7 @@ def test_a_try_shows_where_a_run_would_go_and_makes_none(api, visitor):
     assert ("Step “triage”, question : is required" in shown, "kept for later" in shown) == (True, True)
 
 
+@pytest.mark.long
 def test_plain_text_is_tried_where_the_first_step_looks_for_it(api, visitor, hosted):
     api.publish(one_decision(state="/input/ticket/body"))
     assert "would end after “triage”" in visitor.submit(TRY, input="my parcel is late")

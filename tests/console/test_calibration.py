@@ -81,6 +81,7 @@ def test_a_threshold_from_an_older_wording_is_taken_only_on_purpose(api):
     assert "The threshold 0.7 is in the draft" in visitor.submit(path, **hidden_fields(asked, path))
 
 
+@pytest.mark.long
 def test_a_threshold_for_one_outcome_or_for_all_models_changes_nothing_wider(api):
     api.publish(one_decision(threshold=(pinned := {"value": 0.8, "adapter": "main", "model": "main-1.0"})))
     visitor, path = Visitor.signed_in(api), f"{PAGE}&node=triage&threshold=0.7"

@@ -52,6 +52,7 @@ def test_a_file_is_shown_as_it_is_read_before_it_is_taught(api, visitor):
     assert counts(api) == {"dismiss": 1}
 
 
+@pytest.mark.long
 def test_nothing_is_taught_from_a_file_or_a_column_that_is_in_doubt(api, visitor, monkeypatch):
     monkeypatch.setattr(example_files, "MOST_ROWS", 2)
     good = b"text,outcome\nLate,refund\n"
