@@ -95,11 +95,7 @@ def _children(node: Node | None) -> _Children:
     return {}
 
 
-def differences(old: Any, new: Any) -> list[list[Line]]:
-    return differences_in_text(text_of(old), text_of(new))
-
-
-def differences_in_text(old: str, new: str) -> list[list[Line]]:
+def differences(old: str, new: str) -> list[list[Line]]:
     """Each stretch that differs, with a few lines around it. Matching is quadratic, so a long one is shown whole."""
     before, after = old.splitlines(), new.splitlines()
     stretches = []

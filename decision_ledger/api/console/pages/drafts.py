@@ -103,7 +103,7 @@ def _conflict(visit: Visit, theirs: Json, text: str) -> list[StepChanges]:
         text = source.text_of(mine := source.document_in(text))
         if found := differences(shaped(visit, theirs).plain(), shaped(visit, mine).plain()):
             return step_changes.by_step((each.plain() for each in found), theirs, mine)
-    return [StepChanges(None, None, source.differences_in_text(source.text_of(theirs), text))]
+    return [StepChanges(None, None, source.differences(source.text_of(theirs), text))]
 
 
 def _first_draft(visit: Visit) -> dict[str, Any]:
