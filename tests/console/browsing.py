@@ -105,7 +105,11 @@ def _looks(page):
 
 
 def check_accessible(page):
-    """The page fits its window, and axe-core finds nothing serious: wide and light, and on a phone in the dark."""
+    assert findings_on(page) == [], page.url
+
+
+def findings_on(page):
+    """What overflows the window, or is serious to axe-core: wide and light, and on a phone in the dark."""
     findings = []
     for look in _looks(page):
         if look in ("wide-light", "phone-dark"):
@@ -116,7 +120,7 @@ def check_accessible(page):
                 for node in each["nodes"][:3]
             ]
             findings += [(look, "overflows")] * overflows(page)
-    assert findings == [], page.url
+    return findings
 
 
 def screenshots(page, name):

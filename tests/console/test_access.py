@@ -143,6 +143,7 @@ def test_a_role_is_offered_only_what_it_may_use(api, ids, role):
             waiting += [reply.headers["location"]] if reply.is_redirect else links_in(reply)
 
     assert (f"/runs/{ids['run']}" in seen, "/privacy" in seen) == (role != "privacy", role == "privacy")
+    assert ("/privacy/holds" in seen) == (role != "reviewer")
     everything = "".join(reply.text for reply in seen.values())
     assert (SECRET in everything) == (role == "reviewer")
     closed = {

@@ -15,7 +15,7 @@ SHOWN = {
     "/workflows/support-triage": "What version 2 changes",
     "/calibration": "Coverage against error",
     "/appeals": "TICKET-",
-    "/settings": "sample shop",
+    "/keys": "sample shop",
 }
 
 

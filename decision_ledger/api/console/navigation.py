@@ -34,7 +34,9 @@ _SECTIONS = (
             "/witnesses": "Witnesses",
         },
     ),
-    Section("Privacy", "M8 2l5 2v4c0 3-2 5-5 6-3-1-5-3-5-6V4z", {"/privacy": "Privacy"}),
+    Section(
+        "Privacy", "M8 2l5 2v4c0 3-2 5-5 6-3-1-5-3-5-6V4z", {"/privacy": "Subjects", "/privacy/holds": "Legal holds"}
+    ),
     Section(
         "Settings",
         "M2 5h12M2 11h12M6 3v4M10 9v4",
@@ -48,3 +50,9 @@ def sections(may_open: Callable[[str], bool]) -> list[Section]:
         each._replace(tabs={path: label for path, label in each.tabs.items() if may_open(path)}) for each in _SECTIONS
     ]
     return [each for each in offered if each.tabs]
+
+
+def tab_of(path: str) -> str | None:
+    """A page belongs to the nearest tab above it."""
+    above = [tab for each in _SECTIONS for tab in each.tabs if f"{path}/".startswith(f"{tab}/")]
+    return max(above, key=len, default=None)

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
 
 from decision_ledger import api, samples
-from decision_ledger.api.console import assets, formats, forms, wording
+from decision_ledger.api.console import assets, formats, forms, navigation, wording
 from decision_ledger.domain import vocabulary
 
 
@@ -29,6 +29,7 @@ def _templates(root: str) -> Environment:
         samples=samples,
         vocabulary={name: get_args(values) for name, values in vars(vocabulary).items() if get_args(values)},
         root=root,
+        tab_of=navigation.tab_of,
         stylesheets=assets.STYLESHEETS,
         asset=lambda name: root + assets.address(name),
         address=lambda path, /, **query: formats.address(root + path, **query),
