@@ -14,7 +14,7 @@ from tests.support.processes import Installation
 PAGES = [route for route in console.routes() if "GET" in route.methods]
 FILES = {"/decisions/{id}/receipt", "/audit/checkpoint", "/witnesses/checkpoint"}
 PARTS = {"/live/queue", "/calibration/what-if"}
-REDIRECTS = {"/sign-in/{link}", "/sign-in/with/{name}", "/sign-in/from/{name}"}
+REDIRECTS = {"/audit/bundle", "/sign-in/{link}", "/sign-in/with/{name}", "/sign-in/from/{name}"}
 
 pytestmark = pytest.mark.long
 

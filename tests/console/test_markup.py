@@ -80,6 +80,14 @@ def test_markup_that_is_typed_into_any_field_comes_back_as_typed(tabs, admin):
         check(page)
         assert {field.input_value() for field in fields} == {MARKUP}, path
 
+    page.goto("/subscriptions")
+    fields = [page.get_by_label(label) for label in ("Send to", "Only these types", "Only this workflow", "Headers")]
+    for field in fields:
+        field.fill(MARKUP)
+    click(page, "Subscribe")
+    check(page)
+    assert {field.input_value() for field in fields} == {MARKUP}
+
     page.goto("/keys")
     page.get_by_label("Who it is for").fill(marked("holder"))
     click(page, "Create a key")

@@ -86,11 +86,11 @@ def _mend(fields: Any, path: tuple[str | int, ...], kind: str) -> bool:
         return False
     if not isinstance(text, str):
         return False
-    fields[path[-1]] = plain = plain_number(text, may_be_percent=kind == "float_parsing")
+    fields[path[-1]] = plain = _plain_number(text, may_be_percent=kind == "float_parsing")
     return plain != text
 
 
-def plain_number(text: str, *, may_be_percent: bool = True) -> str:
+def _plain_number(text: str, *, may_be_percent: bool) -> str:
     """Gives a number as a program writes it. Any other text comes back as it is."""
     is_percent = may_be_percent and text.strip().endswith("%")
     digits = text.strip().removesuffix("%" if is_percent else "").strip()

@@ -11,7 +11,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from decision_ledger.api.calls import Call, access_to, check_query
-from decision_ledger.api.console import navigation, wording
+from decision_ledger.api.console import navigation
 from decision_ledger.api.console.formats import address
 from decision_ledger.api.console.forms import Form, as_field
 from decision_ledger.api.console.forms import parsed as parsed
@@ -141,10 +141,6 @@ class Visit(Call):
     def receive_form(self, form: Form) -> None:
         self.sent, self.typed = form, dict(form.fields)
 
-    def all_typed(self, name: str) -> list[str]:
-        """Gives every value of a field that a form has several of, such as a group of checkboxes."""
-        return [value for each, value in self.sent.fields if each == name]
-
     @property
     def revision(self) -> str:
         """Gives the revision that the form was drawn from, for `If-Match`. A form without one matches none."""
@@ -180,7 +176,7 @@ class Visit(Call):
         page = path.partition("?")[0].partition("#")[0]
         if self.method == "POST" or done or warning:
             self.is_taken = is_taken
-            sentence = shortened(warning or wording.DONE.get(done or "", done or ""))
+            sentence = shortened(warning or done or "")
             form = self.typed.get("once", "")[:64]
             if sentence or form:
                 notice = Notice(page, sentence, "warn" if warning else "good")

@@ -143,17 +143,6 @@ BASES = {
     "weighted": "Escalations and spot checks stand in for all picks.",
     "biased": "They are not a fair sample of the picks.",
 }
-DONE = {
-    "threshold": "The threshold is in the draft. Publish it to put it to use.",
-    "overridden": "Your override is on record, and the run follows it.",
-    "reviewed": "Your review is on record.",
-    "saved": "The draft is saved. Runs do not use it until it is published.",
-    "published": "Published. New runs use this version.",
-    "settings": "The settings are saved.",
-    "proposed": "Proposed. Nothing changes until another admin approves it.",
-    "revoked": "The key is revoked, and whoever held it is signed out.",
-}
-"""A page says these after a form. The address holds only the key, so no link can make the console say anything else."""
 
 _DISCLOSURES = {"input": "Input read", "rationale": "Rationale read", "input_check": "Input checked against its hash"}
 _READINGS = {
