@@ -1,88 +1,72 @@
-"""Time and peak memory of exporting and verifying, at two sizes of one ledger.
+"""Exports and `verify`: their rates beside the release's, and their memory at both sizes of large.py's ledger.
 
-    python benchmarks/evidence.py [--entries 100000 1000000]
+    python benchmarks/evidence.py FOLDER [rates] [memory]
 
-It uses SQLite in a temporary folder or, if LEDGER_DATABASE_URL is set, that database, which must be empty. Each export
-comes from a newly started server, whose memory is the one reported. Each `verify` is a whole command, start-up
-included, held to one core. Linux only.
+Each `verify` is the whole command, start-up included. For memory, each export has a newly started server. Linux only.
 """
 
 import argparse
-import asyncio
-import os
 import subprocess
-import sys
 import tempfile
 import time
+from contextlib import ExitStack
+from pathlib import Path
 
-from harness import COMMAND, OUTCOMES, peak_of, serving, triage
+from harness import COMMAND, RELEASE, compare, in_turn, installed, peak_of, seconds
+from large import kept_in, served
 
-from decision_ledger.config import Config
-from decision_ledger.wiring import open_ledger
-
-
-async def grow(entries):
-    """Adds runs until the log is that long. One in ten escalates, and half of those are approved much later."""
-    async with open_ledger(Config.load()) as ledger:
-        token = (await ledger.keys.create("bench", "admin", "benchmark")).token
-        caller = await ledger.directory.authenticate(token)
-        await ledger.workflows.save(caller, "triage", triage())
-        await ledger.workflows.publish(caller, "triage")
-        caller, waiting = await ledger.directory.authenticate(token), []
-        texts = ["no idea" if n % 10 == 0 else f"about my {OUTCOMES[n % 6]}" for n in range(500)]
-        while (await ledger.notary.checkpoint("bench")).checkpoint.size < entries:
-            started = await ledger.starter.start_batch(
-                caller, [{"workflow": "triage", "input": text} for text in texts]
-            )
-            waiting.append([each.run.decisions[0].escalation_id for each in started[::20]])
-            if len(waiting) > 10:
-                await asyncio.gather(
-                    *(ledger.overrides.answer(caller, id, "approve", "Looks right.") for id in waiting.pop(0))
-                )
-        return token, str((await ledger.notary.verifier_keys("bench"))[-1])
+FORMATS = ("csv", "jsonl", "parquet", "bundle")
 
 
-def export(token, format, file):
-    with serving(token) as client:
-        began = time.perf_counter()
-        entries = client.export(format, file)
-        return entries, time.perf_counter() - began, peak_of(client.pid)
-
-
-def verify(entries, *arguments):
-    core = {max(os.sched_getaffinity(0))}
+def verify(command, file, vkey):
+    """Gives its seconds, and its peak memory."""
     began, peak = time.perf_counter(), 0
-    process = subprocess.Popen(
-        [*COMMAND, "verify", *arguments], stdout=subprocess.DEVNULL, preexec_fn=lambda: os.sched_setaffinity(0, core)
-    )
-    while process.poll() is None:
-        peak = max(peak, peak_of(process.pid))
-        time.sleep(0.02)
-    if process.returncode:
-        sys.exit("verify failed")
-    return entries, time.perf_counter() - began, peak
+    with subprocess.Popen([*command, "verify", file, "--key", vkey], stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            peak = max(peak, peak_of(process.pid))
+            time.sleep(0.02)
+    assert process.returncode == 0
+    return time.perf_counter() - began, peak
+
+
+def rates(kept, file):
+    size, *_ = kept["tree"]
+    print(f"| {int(size):,} decisions, a second | {RELEASE} | Now | Ratio |\n|---|---|---|---|")
+    with ExitStack() as stack:
+        commands = stack.enter_context(installed(RELEASE, "[parquet]")), COMMAND
+        urls = kept["release"][size], kept["tree"][size]
+        clients = [stack.enter_context(served(kept, *each)) for each in zip(urls, commands, strict=True)]
+        for format in FORMATS:
+            taken = in_turn(3, lambda client, format=format: seconds(lambda: client.export(format, file)), clients)
+            compare(f"`export {format}`", [[int(size) / each for each in one] for one in taken])
+        vkey = clients[1].verifier_keys().vkey
+    compare("`verify`", in_turn(3, lambda command: int(size) / verify(command, file, vkey)[0], commands))
+
+
+def memory(kept, file):
+    print("\n| | Seconds | Peak MB |\n|---|---|---|")
+
+    def export(url, format, **options):
+        with served(kept, url) as client:
+            taken = seconds(lambda: client.export(format, file, **options))
+            rows = [(taken, peak_of(client.pid))]
+            return rows + ([verify(COMMAND, file, client.verifier_keys().vkey)] if format == "bundle" else [])
+
+    for format, table in [*((each, "decisions") for each in (*FORMATS, "xlsx")), ("csv", "actions")]:
+        results = [export(url, format, table=table) for url in kept["tree"].values()]
+        for name, (short, low), (long, high) in zip((f"export {table} {format}", "verify"), *results, strict=False):
+            print(f"| `{name}` | {short:.1f} → {long:.1f} | {low:.0f} → {high:.0f} |", flush=True)
 
 
 def main():
+    jobs = {job.__name__: job for job in (rates, memory)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--entries", type=int, nargs=2, default=[100_000, 1_000_000])
-    results = {}
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("jobs", nargs="*", default=list(jobs))
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["LEDGER_HOME"] = folder
-        for size in parser.parse_args().entries:
-            print(f"Growing the ledger to {size:,} entries", file=sys.stderr)
-            token, vkey = asyncio.run(grow(size))
-            for format in ("csv", "jsonl", "parquet", "bundle"):
-                results.setdefault(f"export {format}", []).append(
-                    measured := export(token, format, f"{folder}/{format}")
-                )
-            results.setdefault("verify", []).append(verify(measured[0], f"{folder}/bundle", "--key", vkey))
-            results.setdefault("verify --database", []).append(verify(measured[0], "--database"))
-
-    print("| | Seconds | Peak MB | Entries/s, larger | Time per entry, larger / smaller |\n|---|---|---|---|---|")
-    for name, ((few, short, low), (many, long, high)) in results.items():
-        ratio = (long / many) / (short / few)
-        print(f"| `{name}` | {short:.1f} → {long:.1f} | {low:.0f} → {high:.0f} | {many / long:,.0f} | {ratio:.2f} |")
+        for name in options.jobs:
+            jobs[name](kept_in(options.folder), f"{folder}/export")
 
 
 if __name__ == "__main__":

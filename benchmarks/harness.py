@@ -12,6 +12,7 @@ import uuid
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
+from statistics import median
 from urllib.parse import urlsplit, urlunsplit
 
 import psycopg
@@ -58,7 +59,7 @@ def scratch_database(copy_of=None):
 
 
 @contextmanager
-def installed(commit):
+def installed(commit, extras=""):
     """Installs a commit in an environment of its own, with its own constraints, and gives the command that runs it."""
     with tempfile.TemporaryDirectory() as folder:
         archive = subprocess.check_output(["git", "archive", commit], cwd=Path(__file__).parents[1])
@@ -66,7 +67,7 @@ def installed(commit):
         subprocess.run([sys.executable, "-m", "venv", ".venv"], cwd=folder, check=True)
         uv = [sys.executable, "-m", "uv", "pip", "install", "--python", f"{folder}/.venv/bin/python"]
         install = uv if find_spec("uv") else [".venv/bin/pip", "install"]  # uv is much quicker.
-        subprocess.run([*install, "--quiet", "--constraint", "constraints.txt", "."], cwd=folder, check=True)
+        subprocess.run([*install, "--quiet", "--constraint", "constraints.txt", f".{extras}"], cwd=folder, check=True)
         # `python -m` would import the package in the current folder instead.
         yield [f"{folder}/.venv/bin/decision-ledger"]
 
@@ -97,7 +98,7 @@ def serving(key, command=COMMAND, **env):
         try:
             with Client(url := re.search(r"http\S+", server.stdout.readline())[0], key) as client:
                 client.settings()
-                client.url, client.pid = url, server.pid
+                client.url, client.pid, client.key = url, server.pid, key
                 yield client
         finally:
             server.terminate()
@@ -148,5 +149,26 @@ def ledger_with_model(database, model_port, command=COMMAND, more=""):
     with scratch_ledger(database, instant_adapter(model_port) + more, command) as key, serving(key, command) as client:
         client.save_workflow("triage", triage("instant"))
         client.publish("triage")
-        client.key = key
         yield client
+
+
+def seconds(work):
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def in_turn(times, work, subjects):
+    """Measures each subject in each round, so that noise falls on all. Gives each one's figures."""
+    figures = [[] for _ in subjects]
+    for number in range(times):
+        for at in sorted(range(len(subjects)), reverse=bool(number % 2)):
+            figures[at].append(work(subjects[at]))
+    return figures
+
+
+def compare(name, figures, digits=0):
+    """Prints a table's row: two subjects' medians, and the median of the second's ratio to the first in each round."""
+    first, second = figures
+    ratio = median(ours / theirs for theirs, ours in zip(first, second, strict=True))
+    print(f"| {name} | {median(first):,.{digits}f} | {median(second):,.{digits}f} | {ratio:.3g} |", flush=True)

@@ -10,11 +10,12 @@ the worst place for a list that begins with the newest.
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import httpx2
@@ -50,11 +51,11 @@ def begin(client):
     client.override(runs[1].decisions[0].id, "never")
 
 
-def grow(url, key, done, wanted):
+def grow(url, key, done, wanted, more=lambda number: {}):
     with httpx2.Client(base_url=f"{url}/v1", headers={"Authorization": f"Bearer {key}"}, timeout=600) as http:
 
         def add(first):
-            runs = [{"workflow": "triage", "input": {"number": n}} for n in range(first, first + _BATCH)]
+            runs = [{"workflow": "triage", "input": {"number": n}} | more(n) for n in range(first, first + _BATCH)]
             items = http.post("/runs/batch", json={"runs": runs}).raise_for_status().json()["items"]
             for item in items[-first % 100 :: 100]:
                 http.post(f"/escalations/{item['run']['decisions'][0]['escalation_id']}/approve").raise_for_status()
@@ -111,6 +112,19 @@ def kept_in(folder, sizes=(100_000, 1_000_000), *, migrate=True):
         kept["tree"] = {size: migrated(url) for size, url in kept["release"].items()}
         file.write_text(json.dumps(kept))
     return kept
+
+
+@contextmanager
+def served(kept, url, command=COMMAND):
+    """A client of a new server on one of the databases. Its `http` is signed in to both the API and the console."""
+    key = kept["key"]
+    with (
+        serving(key, command, LEDGER_DATABASE_URL=url) as client,
+        httpx2.Client(base_url=client.url, headers={"Authorization": f"Bearer {key}"}, timeout=600) as client.http,
+    ):
+        hidden = re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', client.http.get("/sign-in").text)
+        assert client.http.post("/sign-in", data=dict(hidden) | {"key": key}).is_redirect
+        yield client
 
 
 def main():

@@ -71,6 +71,24 @@ class Connection(Messages):
         return await self.reply
 
 
+class Caller:
+    """One connection, for requests whose replies matter."""
+
+    @classmethod
+    async def to(cls, url, key):
+        address, caller = urlsplit(url), cls()
+        loop, caller._key = asyncio.get_running_loop(), key
+        caller.transport, caller._connection = await loop.create_connection(Connection, address.hostname, address.port)
+        return caller
+
+    async def post(self, path, body):
+        content = orjson.dumps(body)
+        head = f"POST /v1{path} HTTP/1.1\r\nHost: bench\r\nAuthorization: Bearer {self._key}\r\n"
+        status, reply = await self._connection.ask(f"{head}Content-Length: {len(content)}\r\n\r\n".encode() + content)
+        assert status < 300, reply[:500]
+        return orjson.loads(reply)
+
+
 async def load(url, path, body, *, clients, seconds, runs=1, headers=lambda: ""):
     """Each client sends its next request when the last is answered. Gives runs per second, and each latency.
 

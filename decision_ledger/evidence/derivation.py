@@ -19,7 +19,10 @@ from decision_ledger.evidence.sheets import COLUMNS_2, drawn
 
 _IN_MEMORY = 1000
 _LARGEST_ROW = 16 * 1024
+_FULL = bytes(_LARGEST_ROW)
 _SCALARS = frozenset((str, int, float, bool, type(None)))
+_UNTOUCHED = dict.fromkeys(COLUMNS_2) | {"final": False}
+_IN_THE_ENTRY = [name for name in COLUMNS_2 if name not in ("id", "sequence", "created_at", "actor", "final")]
 _SAME = {
     *("workflow", "node", "outcome", "action", "adapter", "model", "cause", "decided_by", "final"),
     *("workflow_version", "draft", "rule", "kind"),
@@ -80,22 +83,23 @@ _CHANGES: Mapping[str, Callable[[Row], Row]] = {
 }
 
 
-def _small(row: Row) -> Row:
-    """Rows are held before the entries are known to be genuine, so none may be able to fill memory."""
-    if not _SCALARS.issuperset(map(type, row.values())) or len(orjson.dumps(row)) > _LARGEST_ROW:
+def _as_line(row: Row) -> bytes:
+    """Rows are kept before the entries are known to be genuine, so none may be able to fill memory."""
+    line = orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE)
+    if len(line) > _LARGEST_ROW or not _SCALARS.issuperset(map(type, row.values())):
         raise ValueError("not a decision's row")
-    return row
+    return line
 
 
 def _first_row(sequence: int, entry: Row) -> Row:
     data = entry["data"]
-    row = dict(zip(COLUMNS_2, map(data.get, COLUMNS_2), strict=True))
+    row = {name: data[name] for name in _IN_THE_ENTRY if name in data}
     row["id"], row["sequence"], row["created_at"] = data["decision_id"], sequence, entry["time"]
-    row["threshold"], row["actor"], row["final"] = data["threshold"] and data["threshold"]["value"], None, False
+    row["threshold"] = data["threshold"] and data["threshold"]["value"]
     for attempt in data.get("attempts", ()):
         if "cause" not in attempt:
             row["supplied_by"] = attempt.get("supplied_by")
-    if row["attributes"]:
+    if row.get("attributes"):
         row["attributes"] = ",".join(f"{name}:{value}" for name, value in row["attributes"].items())
     return row
 
@@ -103,30 +107,29 @@ def _first_row(sequence: int, entry: Row) -> Row:
 class Decisions(Derivation):
     def __init__(self, filters: Mapping[str, Any], sample: Mapping[str, Any] | None) -> None:
         super().__init__(filters, sample)
-        self._recent: OrderedDict[str, Row] = OrderedDict()
+        self._recent: OrderedDict[str, bytes] = OrderedDict()
+        """Each of the latest decisions has a line for its first row, and then one for each change."""
         self._changed_late: set[int] = set()
         """This has the last bits of those ids' hashes, which spares most rows a look-up."""
 
     def take(self, sequence: int, entry: Row) -> None:
         type, data = entry["type"], entry["data"]
         if type == "ledger.decision.made":
-            row = _small(_first_row(sequence, entry))
-            self._recent[row["id"]] = row
+            self._recent[data["decision_id"]] = _as_line(_first_row(sequence, entry))
             if len(self._recent) > _IN_MEMORY:
-                self._spool.write(orjson.dumps(self._recent.popitem(last=False)[1], option=orjson.OPT_APPEND_NEWLINE))
+                self._spool.write(self._recent.popitem(last=False)[1])
         elif type in _CHANGES:
-            change = _CHANGES[type](data)
-            if (
-                (excluded := self._filters.get("exclude_actor"))
-                and type in _ANSWERS
-                and data["actor"]["id"] in excluded
-            ):
+            change, excluded = _CHANGES[type](data), self._filters.get("exclude_actor")
+            if excluded and type in _ANSWERS and data["actor"]["id"] in excluded:
                 change["is_excluded"] = True
-            if change and (recent := self._recent.get(data["decision_id"])):
-                recent.update(_small(change))
-            elif change:
-                self._changed_late.add(hash(data["decision_id"]) & 0xFFFF)
-                self._keep(data["decision_id"], sequence, change)
+            if not change:
+                return
+            # Once a decision's lines are full, all its later changes wait on disk, which keeps them in order.
+            if len(self._recent.get(id := data["decision_id"], _FULL)) < _LARGEST_ROW:
+                self._recent[id] += _as_line(change)
+            else:
+                self._changed_late.add(hash(id) & 0xFFFF)
+                self._keep(id, sequence, change)
 
     def rows(self) -> Iterator[Row]:
         matches = matcher({name: value for name, value in self._filters.items() if name != "exclude_actor"})
@@ -140,14 +143,24 @@ class Decisions(Derivation):
         return (row for row in self._all() if row["id"] in sample)
 
     def _all(self) -> Iterator[Row]:
-        for row in self._spooled():
-            if hash(row["id"]) & 0xFFFF in self._changed_late:
-                for (change,) in self._index.execute(
-                    "SELECT value FROM kept WHERE name = ? ORDER BY number", (row["id"],)
-                ):
-                    row.update(orjson.loads(change))
-            yield row
-        yield from self._recent.values()
+        self._spool.writelines(self._recent.values())
+        self._recent.clear()
+        row = None
+        for line in self._spooled():
+            if "id" not in line and row:
+                row.update(line)
+                continue
+            if row:
+                yield self._with_late_changes(row)
+            row = _UNTOUCHED | line
+        if row:
+            yield self._with_late_changes(row)
+
+    def _with_late_changes(self, row: Row) -> Row:
+        if hash(row["id"]) & 0xFFFF in self._changed_late:
+            for (change,) in self._index.execute("SELECT value FROM kept WHERE name = ? ORDER BY number", (row["id"],)):
+                row.update(orjson.loads(change))
+        return row
 
 
 class Activity(Derivation):

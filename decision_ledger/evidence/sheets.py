@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from hashlib import sha256
 from heapq import nsmallest
+from types import NoneType
 from typing import Any
 
 import orjson
@@ -49,7 +50,11 @@ COLUMNS_2: Mapping[str, type] = {
 # Where a spreadsheet could see a formula begin: at the start or, if it splits on semicolons or tabs, inside the text.
 _SIGNS = "-=+@\uff1d\uff0b\uff0d\uff20"
 _FORMULA = re.compile(f'^(?= *[{_SIGNS}\t\r\n])|(?<=[;\t\r\n])(?=[ "]*[{_SIGNS}])')
-_PLAIN = re.compile(r"[0-9A-Za-z][-0-9A-Za-z_:. ]*").fullmatch  # most text is, and this is much quicker
+_PLAIN_TEXT = r"[0-9A-Za-z][-0-9A-Za-z_:. ]*+"
+_PLAIN = re.compile(_PLAIN_TEXT).fullmatch  # most text is, and this is much quicker
+_ALL_PLAIN = re.compile(f'{_PLAIN_TEXT}(?:"\0"{_PLAIN_TEXT})*+').fullmatch
+_GLANCE = 20
+"""If the first this many texts all differ, the rest are taken to."""
 
 
 def _cell(value: Any) -> str:
@@ -71,8 +76,25 @@ def csv_line(values: Iterable[Any]) -> bytes:
     return (",".join(map(_cell, values)) + "\r\n").encode()
 
 
-def csv_lines(rows: Sequence[Sequence[Any]]) -> bytes:
-    return b"".join(map(csv_line, rows))
+def csv_lines(columns: Sequence[Sequence[Any]]) -> bytes:
+    """Gives each row's `csv_line`. It goes by columns, most of which have few values or only plain ones."""
+    lines = map(",".join, zip(*map(_cells, columns), strict=True)) if columns[0] else ()
+    return "\r\n".join([*lines, ""]).encode()
+
+
+def _cells(column: Sequence[Any]) -> Iterable[str]:
+    if (column[0] is None or type(column[0]) is str) and column.count(column[0]) == len(column):
+        return [_cell(column[0])] * len(column)
+    kinds = set(map(type, column))
+    if kinds in ({int}, {float}):
+        return map(repr, column)
+    if not (kinds <= {str, NoneType} or kinds <= {bool, NoneType}):  # As keys, 1, 1.0 and true would be the same.
+        return map(_cell, column)
+    if kinds == {str} and len(set(column[:_GLANCE])) == _GLANCE and _ALL_PLAIN(joined := '"\0"'.join(column)):
+        cells = f'"{joined}"'.split("\0")
+        if len(cells) == len(column):
+            return cells
+    return map({value: _cell(value) for value in set(column)}.__getitem__, column)
 
 
 def csv_header(columns: Iterable[str]) -> bytes:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain, islice
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -18,11 +19,11 @@ from decision_ledger.evidence.errors import NotVerified
 from decision_ledger.evidence.merkle import Frontier, is_consistent, leaf_hash
 from decision_ledger.evidence.notes import Checkpoint, Cosignature, VerifierKey, cosignatures_in
 from decision_ledger.evidence.parsing import entry_in, hashes_in, keys_in, parsed, proved_entry
-from decision_ledger.evidence.sheets import csv_header, csv_line
+from decision_ledger.evidence.sheets import csv_header, csv_line, csv_lines
 from decision_ledger.evidence.zips import BundleZip, open_zip
 
 _LONGEST_ENTRY = 8 * 2**20
-_REPORT_EVERY = 10_000
+_ROWS_AT_ONCE = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +80,7 @@ def verify_bundle(
                 if older:
                     _check_prefix(older, checkpoint, proof, seen.older_root)
                 if isinstance(derivation, Activity):
-                    for line in files.lines(bundle.EARLIER, 2 * _LONGEST_ENTRY):
+                    for line in chain.from_iterable(files.lines(bundle.EARLIER, 2 * _LONGEST_ENTRY)):
                         derivation.remember(proved_entry(parsed(bundle.Included, line, bundle.EARLIER), checkpoint))
                 rows = _check_table(files, bundle.COLUMNS[manifest.format, files.table], derivation.rows())
                 summary = bundle.summary(manifest, seen.first_time, seen.last_time)
@@ -169,35 +170,23 @@ def _read_entries(
         tree = Frontier(first - 1, hashes_in(proof.before))
     except ValueError:
         raise NotVerified("proof.json does not fit the bundle's first entry.") from None
-    as_of, older_size = manifest.filters.get("as_of", checkpoint.size), older and older.size
+    older_size = older.size if older else None
     if older_size == tree.size:
         seen.older_root = tree.root
 
-    for sequence, line in enumerate(files.lines(bundle.ENTRIES, _LONGEST_ENTRY), first):
-        if sequence > checkpoint.size:
+    for lines in files.lines(bundle.ENTRIES, _LONGEST_ENTRY):
+        _take_entries(lines[: checkpoint.size - tree.size], tree.size + 1, manifest, derivation, seen)
+        if tree.size + len(lines) > checkpoint.size:
             raise NotVerified(
                 f"entries.jsonl goes on after entry {checkpoint.size}, the last that the checkpoint signs."
             )
-        entry = entry_in(line, sequence)
-        tree.append(leaf_hash(line))
-        if entry["time"] < seen.last_time:
-            raise NotVerified(f"Entry {sequence} is dated before the one before it.")
-        seen.last_time = entry["time"]
-        if sequence == first:
-            seen.first_time = seen.last_time
-        if sequence == older_size:
+        leaves, in_older = list(map(leaf_hash, lines)), max(0, (older_size or 0) - tree.size)
+        tree.extend(leaves[:in_older])
+        if tree.size == older_size:
             seen.older_root = tree.root
-        if entry["type"] == "ledger.export.created" and entry["data"].get("export_id") == manifest.export_id:
-            seen.export = entry["data"]
-        try:
-            if sequence <= as_of:
-                derivation.take(sequence, entry)
-        except Exception as error:  # nothing is trusted until the root is known, so a field can be anything
-            if isinstance(error, OSError):
-                raise
-            raise NotVerified(f"Entry {sequence}, or the manifest's as_of, is malformed.") from None
-        if progress and sequence % _REPORT_EVERY == 0:
-            progress((sequence - first) / (checkpoint.size - first + 1))
+        tree.extend(leaves[in_older:])
+        if progress:
+            progress((tree.size - first + 1) / max(1, checkpoint.size - first + 1))
 
     if tree.size != checkpoint.size:
         raise NotVerified(f"entries.jsonl stops before entry {tree.size + 1}; the checkpoint signs {checkpoint.size}.")
@@ -206,6 +195,28 @@ def _read_entries(
             "The entries do not have the root that the checkpoint signs: one, or proof.json, was changed."
         )
     return seen
+
+
+def _take_entries(
+    lines: list[bytes], first: int, manifest: Manifest, derivation: Derivation, seen: _EntrySummary
+) -> None:
+    as_of, last_time, start = manifest.filters.get("as_of", manifest.position), seen.last_time, manifest.first_sequence
+    for sequence, line in enumerate(lines, first):
+        entry = entry_in(line, sequence)
+        if last_time > (last_time := entry["time"]):
+            raise NotVerified(f"Entry {sequence} is dated before the one before it.")
+        if sequence == start:
+            seen.first_time = last_time
+        if entry["type"] == "ledger.export.created" and entry["data"].get("export_id") == manifest.export_id:
+            seen.export = entry["data"]
+        try:
+            if sequence <= as_of:
+                derivation.take(sequence, entry)
+        except Exception as error:  # Nothing is trusted until the root is known, so a field can be anything.
+            if isinstance(error, OSError):
+                raise
+            raise NotVerified(f"Entry {sequence}, or the manifest's as_of, is malformed.") from None
+    seen.last_time = last_time
 
 
 def _check_scope(manifest: Manifest, table: bundle.Table, seen: _EntrySummary) -> None:
@@ -246,15 +257,20 @@ def _check_table(files: BundleZip, columns: Iterable[str], rows: Iterator[Row]) 
         nonlocal held, at
         while len(held) - at < len(expected) and (chunk := next(chunks, None)):
             held, at = held[at:] + chunk, 0
-        at += len(expected)
-        return held.startswith(expected, at - len(expected))
+        if is_next := held.startswith(expected, at):
+            at += len(expected)
+        return is_next
 
     if not comes_next(csv_header(columns)):
         raise NotVerified(f"{name} has the wrong header. If a spreadsheet saved it, use the original.")
-    for count, row in enumerate(rows, 1):
-        if not comes_next(csv_line(cells_of(row))):
+    while some := list(islice(rows, _ROWS_AT_ONCE)):
+        if not comes_next(csv_lines(list(zip(*map(cells_of, some), strict=True)))):
+            number, row = next(
+                each for each in enumerate(some, count + 2) if not comes_next(csv_line(cells_of(each[1])))
+            )
             which = f"decision {row['id']}" if "id" in row else f"what entry {row['sequence']} says"
-            raise NotVerified(f"{name} leaves out or changes {which}, which belongs in row {count + 1}.")
+            raise NotVerified(f"{name} leaves out or changes {which}, which belongs in row {number}.")
+        count += len(some)
     if len(held) > at or next(chunks, None):
         raise NotVerified(f"{name} has more than the {count} {files.table} that follow from the entries.")
     return count

@@ -82,11 +82,13 @@ class BundleZip:
             raise NotVerified(f"The bundle's {name} is oversized.")
         return b"".join(self.chunks(name))
 
-    def lines(self, name: str, longest: int) -> Iterator[bytes]:
+    def lines(self, name: str, longest: int) -> Iterator[list[bytes]]:
+        """Gives some at a time."""
         rest = b""
         for chunk in self.chunks(name):
-            *lines, rest = (rest + chunk).split(b"\n")
-            yield from lines
+            lines = io.BytesIO(rest + chunk).readlines()  # It finds line ends much more quickly than `split`.
+            rest = b"" if chunk.endswith(b"\n") else lines.pop()
+            yield [line[:-1] for line in lines]
             if len(rest) > longest:
                 raise NotVerified(f"The bundle's {name} has an oversized line.")
         if rest:

@@ -8,14 +8,14 @@ import orjson
 from decision_ledger.client import records
 from decision_ledger.domain.events import EVENT_TYPES
 from decision_ledger.domain.times import from_micros
-from decision_ledger.projections.paging import Listing, Window
+from decision_ledger.projections.paging import Listing, Window, read_ahead
 from decision_ledger.store.database import Database
 from decision_ledger.store.entries import data_in
-from decision_ledger.store.log import ENTRY_BYTES, entries_that_fit
+from decision_ledger.store.log import ENTRY_BYTES, entries_that_fit, lines_if_usual
 from decision_ledger.store.tables import Row, Session
 
 _SIZES = f"SELECT {ENTRY_BYTES} AS size FROM entries t"
-_CHUNK, _CHUNK_BYTES = 1000, 2**20
+_CHUNK, _CHUNK_BYTES = 2000, 2**20
 _LAST = 2**63 - 1
 
 
@@ -61,10 +61,18 @@ def _view(row: Row) -> AuditEntry:
 
 async def lines_between(database: Database, tenant: str, after: int, upto: int) -> AsyncIterator[bytes]:
     """Gives entries as JSON Lines, in chunks. Entries never change, so it needs no snapshot."""
-    while after < upto:
-        rows = await database.read(entries_that_fit, tenant, after, min(after + _CHUNK, upto), _CHUNK_BYTES)
-        after += len(rows)
-        yield b"".join(row["state"] + b"\n" for row in rows)
+
+    async def chunk(after: int) -> tuple[bytes, int | None]:
+        end = min(after + _CHUNK, upto)
+        lines = await database.fetch(lines_if_usual, tenant, after, end)
+        if lines is None:
+            rows = await database.read(entries_that_fit, tenant, after, end, _CHUNK_BYTES)
+            lines, end = b"".join(row["state"] + b"\n" for row in rows), after + len(rows)
+        return lines, end if end < upto else None
+
+    if after < upto:
+        async for lines in read_ahead(chunk, after):
+            yield lines
 
 
 async def entries_about(

@@ -1,7 +1,10 @@
-"""Decisions for an export, as plain values: a model for each would take most of an export's time."""
+"""Decisions for an export, as plain values or as whole columns: a model for each would take most of the time."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from datetime import datetime
+from itertools import repeat
+from typing import Any
 
 import orjson
 
@@ -10,16 +13,29 @@ from decision_ledger.domain import events as ev
 from decision_ledger.domain import ids, text_names
 from decision_ledger.domain.workflows.attributes import as_pairs
 from decision_ledger.evidence.sheets import json_cell
+from decision_ledger.projections import history
 from decision_ledger.projections.decision_fields import FIELDS
 from decision_ledger.projections.decisions import fields_of
+from decision_ledger.projections.paging import Listed, Window
 from decision_ledger.projections.private_text import worded
+from decision_ledger.projections.run_filters import Filters
 from decision_ledger.projections.views import as_json
 from decision_ledger.store.entries import data_in
 from decision_ledger.store.log import how_many_fit
 from decision_ledger.store.private import PrivateStore, sizes_of
 from decision_ledger.store.tables import Row, Session
 
-_NOTES = ("note", "review_note")
+_STORED = (
+    *(field.name for field in FIELDS if field.changes),
+    *("id", "sequence", "changed", "run_id", "attributes", "spot_check_rate", "shadow"),
+)
+_OF_THE_ROW = {*_STORED, "subject", "reference", "actor_name"}
+_LARGE_ENTRY = 8192
+_SELECT = f"""
+    SELECT {", ".join(f"t.{name}" for name in _STORED)}, (
+        SELECT substr(state, 1, {_LARGE_ENTRY}) FROM events e WHERE e.tenant = t.tenant AND e.sequence = t.sequence
+    ) AS state FROM decisions t
+"""
 _AS_JSON = ("input", "outputs")
 
 
@@ -28,12 +44,51 @@ def columns(with_input: bool) -> dict[str, type]:
     return usual | dict.fromkeys(_AS_JSON if with_input else (), str)
 
 
+async def page(session: Session, tenant: str, window: Window, filters: Filters, position: int) -> Listed:
+    """Weighing entries first takes as long as reading them, so that is done only for a page that has a large one."""
+    listed = await history.rows(session, tenant, window, filters, position, newest_first=False, select=_SELECT)
+    if any(len(row["state"]) == _LARGE_ENTRY for row in listed.rows):
+        return await history.rows(session, tenant, window, filters, position, newest_first=False)
+    return listed
+
+
 def plain(row: Row) -> Row:
-    """Gives a decision as the API does, with its verdict. Its notes are still the names of their private texts."""
+    """Gives a decision as the API does, with its verdict, its notes and any other private text that its row has."""
     entry = orjson.loads(row["state"])
     decision = fields_of(row, entry["data"], entry["time"])
     decision["note"], decision["review_note"], decision["verdict"] = row["note"], row["review_note"], row["verdict"]
-    return decision
+    if "subject" in row:
+        decision["subject"], decision["reference"] = row["subject"], row["reference"]
+    if "actor_name" in row:
+        decision["actor"]["name"] = row["actor_name"]
+    return orjson.loads(as_json(worded(Decision(**decision), row["wording"]))) if row.get("wording") else decision
+
+
+def in_columns(rows: list[Row], names: Iterable[str]) -> list[list[Any]]:
+    """Gives what `flat` would, much more quickly, for rows that have no `wording`."""
+    entries = [orjson.loads(row["state"]) for row in rows]
+    made = [entry["data"] for entry in entries]
+
+    def column(name: str) -> list[Any]:
+        match name:
+            case "created_at":
+                return [entry["time"] for entry in entries]
+            case "threshold":
+                return [each[name] and each[name]["value"] for each in made]
+            case "supplied_by":
+                return [_supplier(each["attempts"]) for each in made]
+            case "final":
+                return [bool(row[name]) for row in rows]
+        return list(map(dict.get, rows if name in _OF_THE_ROW else made, repeat(name)))
+
+    return list(map(column, names))
+
+
+def _supplier(attempts: list[Row]) -> str | None:
+    for attempt in reversed(attempts):
+        if "cause" not in attempt:
+            return attempt.get("supplied_by")
+    return None
 
 
 def flat(decision: Row) -> Row:
@@ -46,30 +101,23 @@ def flat(decision: Row) -> Row:
     return decision
 
 
-async def with_private_text(session: Session, private: PrivateStore, decisions: list[Row]) -> list[Row]:
-    """Adds own ids, names, notes, and the words of questions that were asked outside a run."""
-    vaults = await private.open_all(session, [each["id"] for each in decisions], only_with_ids=True)
-    names = await private.names(session, {each["actor"]["id"] for each in decisions if each["actor"]})
+async def add_private_text(session: Session, private: PrivateStore, rows: list[Row]) -> None:
+    """Adds own ids, `actor_name`, and the `wording` of a question outside a run. Notes replace their names."""
+    vaults = await private.open_all(session, [row["id"] for row in rows], only_with_ids=True)
+    names = await private.names(session, {row["actor"] for row in rows if row["actor"]})
     wanted = {
-        each["id"]: [each["note"], each["review_note"], text_names.question(each["id"])]
-        for each in decisions
-        if each["note"] or each["review_note"] or not each["run_id"]
+        row["id"]: {"note": row["note"], "review_note": row["review_note"], "wording": text_names.question(row["id"])}
+        for row in rows
+        if row["note"] or row["review_note"] or not row["run_id"]
     }
-    texts = await private.read_all(session, {id: filter(None, each) for id, each in wanted.items()})
-
-    def filled(decision: Row) -> Row:
-        id, actor = decision["id"], decision["actor"]
-        if vault := vaults.get(id):
-            decision = decision | {"subject": vault.subject, "reference": vault.reference}
-        if actor:
-            decision = decision | {"actor": actor | {"name": names.get(actor["id"])}}
+    texts = await private.read_all(session, {id: filter(None, each.values()) for id, each in wanted.items()})
+    for row in rows:
+        if vault := vaults.get(id := row["id"]):
+            row["subject"], row["reference"] = vault.subject, vault.reference
+        if row["actor"]:
+            row["actor_name"] = names.get(row["actor"])
         if id in wanted:
-            decision = decision | {name: texts.get(id, {}).get(decision[name]) for name in _NOTES}
-            if wording := texts.get(id, {}).get(text_names.question(id)):
-                decision = orjson.loads(as_json(worded(Decision(**decision), wording)))
-        return decision
-
-    return list(map(filled, decisions))
+            row |= {column: texts.get(id, {}).get(name) for column, name in wanted[id].items()}
 
 
 async def with_inputs(

@@ -63,11 +63,20 @@ class AsOf:
 
 
 async def rows(
-    session: Session, tenant: str, window: Window, filters: Filters, as_of: int, *, newest_first: bool
+    session: Session,
+    tenant: str,
+    window: Window,
+    filters: Filters,
+    as_of: int,
+    *,
+    newest_first: bool,
+    select: str | None = None,
 ) -> Listed:
     then, found = AsOf(tenant, filters, as_of), list[Row]()
     while True:
         listing = (await then.listing(session)).where("t.sequence + 0 <= ?", as_of)
+        if select:
+            listing.selecting(select)
         start = min(window.cursor or as_of + 1, as_of + 1) if newest_first else window.cursor
         listed = await listing.page(session, replace(window, cursor=start), newest_first=newest_first)
         found += (matching := await then.matching(session, listed.rows))

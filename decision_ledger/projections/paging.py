@@ -1,6 +1,7 @@
 """Lists. They page by sequence, which is unique and never changes, so pages neither overlap nor skip."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple, Self, TypeVar
@@ -10,6 +11,7 @@ from decision_ledger.store.log import first_at, head, how_many_fit
 from decision_ledger.store.tables import Row, Session
 
 T = TypeVar("T")
+C = TypeVar("C")
 
 REPORT_STRETCH = 5000
 _FEW = 2000
@@ -48,6 +50,22 @@ async def bounds(session: Session, tenant: str, window: Window, last: int) -> tu
     return max(after, window.cursor or 0), upto
 
 
+async def read_ahead(read: Callable[[C], Awaitable[tuple[T, C | None]]], start: C) -> AsyncIterator[T]:
+    """`read` gives a page and where the next begins. The database reads each while the one before it is being used."""
+    reading = asyncio.ensure_future(read(start))
+    try:
+        while True:
+            page, following = await reading
+            if following is None:
+                break
+            reading = asyncio.ensure_future(read(following))
+            yield page
+        yield page
+    finally:
+        if not reading.cancel() and not reading.cancelled():
+            reading.exception()  # Nobody is left to hear of it.
+
+
 def cut(after: int, upto: int, size: int) -> list[tuple[int, int]]:
     return [(start, min(start + size, upto)) for start in range(after, upto, size)]
 
@@ -73,6 +91,11 @@ class Listing:
         """Adds a condition that has an index of its own, and that few rows meet."""
         self._narrow |= None not in values
         return self.where(condition, *values)
+
+    def selecting(self, select: str) -> Self:
+        """Lists other columns, which must be small, since nothing is weighed first."""
+        self._select, self._sizes = select, None
+        return self
 
     def one_of(self, column: str, values: list[str] | None) -> Self:
         # With a single value, the column's index also gives the order.

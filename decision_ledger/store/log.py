@@ -102,6 +102,20 @@ async def entries_if_usual(session: Session, tenant: str, after: int, upto: int)
     return rows if len(rows) == upto - after and all(type(row["state"]) is bytes for row in rows) else None
 
 
+async def lines_if_usual(session: Session, tenant: str, after: int, upto: int) -> bytes | None:
+    """Gives the same as JSON Lines."""
+    if session.dialect == "sqlite":
+        rows = await entries_if_usual(session, tenant, after, upto)
+        return b"".join([row["state"] + b"\n" for row in rows]) if rows else None
+    # The server joins them. A large one is cut, to bound the result, and that shows in its length.
+    sql = rf"""
+        SELECT string_agg(line, '\x0a') AS lines, count(*) AS count, max(length(line)) AS longest
+        FROM (SELECT substr(state, 1, {_USUAL_ENTRY_BYTES}) AS line {_WITHIN} ORDER BY sequence) ordered
+    """
+    [found] = await session.all(sql, tenant, after, upto)
+    return found["lines"] + b"\n" if found["count"] == upto - after and found["longest"] < _USUAL_ENTRY_BYTES else None
+
+
 def how_many_fit(sizes: Iterable[int], most_bytes: int) -> int:
     """Counts from the first, which is taken even if it is too large by itself."""
     totals = list(accumulate(sizes))

@@ -15,6 +15,7 @@ ACCESS = {
     "GET /runs/{id}/trace": "service reviewer auditor",
     "POST /runs/{id}/cancel": "service reviewer",
     "POST /tasks/claim": "service",
+    "POST /tasks/complete": "service",
     "POST /tasks/{id}/complete": "service",
     "POST /tasks/{id}/fail": "service",
     "POST /tasks/{id}/heartbeat": "service",
@@ -229,6 +230,7 @@ def test_a_key_that_is_limited_to_another_workflow_sees_and_does_nothing_on_any_
         for id in (ids.get(kind), *[recorded] * (kind == "decisions")):
             method, path = route.format(id=id, name="flow", n=1, node="triage").split()
             body = bodies.get([kind, *rest][-1]) or ({"lease": task["lease"]} if kind == "tasks" else None)
+            body = {"tasks": [{"id": task["id"], **body}]} if route == "POST /tasks/complete" else body
             reply = limited.request(method, path, json=body if method == "POST" else None)
             if reply.is_success and route not in ("GET /audit/key", "GET /events/schemas"):
                 shown = [item.get("data", item) for item in reply.json()["items"] if "error" not in item]

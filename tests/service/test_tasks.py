@@ -1,6 +1,9 @@
 import time
+from functools import partial
 
-from tests.support.api import at_once
+from decision_ledger.projections import work_queues
+from tests.support.api import Api, at_once, eventually
+from tests.support.service import running
 from tests.support.workflows import edge, task, then_tasks
 
 
@@ -146,3 +149,41 @@ def test_a_claim_stops_at_the_size_of_a_batch(api):
     for _ in range(3):
         api.start_many(["x" * 600_000] * 12)
     assert [len(api.claim("pay", limit=100)) for _ in range(2)] == [28, 8]
+
+
+def test_a_batch_completes_each_task_that_it_can(api):
+    api.publish({"nodes": [task("pay"), task("tell")], "edges": [{"from": "pay", "to": "tell"}]})
+    api.start_many(["x"] * 3)
+    first, second, third = ({"id": each["id"], "lease": each["lease"]} for each in api.claim("pay", limit=3))
+    given = [first | {"output": 1}, second | {"lease": "stale"}, {"id": 5}, third | {"output": 3}]
+    items = api.post("/tasks/complete", {"tasks": given})["items"]
+    results = [item["error"]["code"] if "error" in item else item["run"]["step"]["node"] for item in items]
+    assert results == ["tell", "bad_state", "invalid_request", "tell"]
+    assert sorted(each["steps"]["pay"]["output"] for each in api.claim("tell", limit=3)) == [1, 3]
+    assert api.post("/tasks/complete", {"tasks": [first] * 1001}, 413)["most_tasks"] == 1000
+
+
+def test_waiting_claims_ask_nothing_of_the_database_and_each_gets_a_task_from_another_process(
+    config, service, api, monkeypatch
+):
+    for name in ("flow", "other"):
+        api.publish({"nodes": [task("pay")]}, name)
+    looks, ready, lines = [], work_queues.ready, service.ledger.claims.idle._lines
+    monkeypatch.setattr(work_queues, "ready", lambda *arguments: looks.append(1) or ready(*arguments))
+    workers = [api.as_new("service", workflows=["other"]), *[api.as_new("service", workflows=["flow"])] * 5]
+
+    def start_elsewhere():
+        with running(config, service.clock) as replica:
+            eventually(lambda: sum(map(len, list(lines.values()))) == len(workers) and service.ledger.claims.idle._seen)
+
+            def is_quiet():
+                looks.clear()
+                time.sleep(0.3)
+                return not looks
+
+            eventually(is_quiet)
+            there = Api(replica.http, api.key)
+            return [*there.start_many(["x"] * 5), there.start(workflow="other")]
+
+    *claimed, runs = at_once(*(partial(each.claim, "pay", wait_seconds=60) for each in workers), start_elsewhere)
+    assert sorted(task["run_id"] for [task] in claimed) == sorted(run["id"] for run in runs)

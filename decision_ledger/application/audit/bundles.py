@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from hashlib import sha256
 from typing import Any
 
-from decision_ledger.application.audit.export_formats import Cells, Drain, as_csv, cells_of
+from decision_ledger.application.audit.export_formats import Cells, Drain, as_csv
 from decision_ledger.application.audit.notary import Signed
 from decision_ledger.application.audit.proofs import as_text
 from decision_ledger.application.audit.tables import Activity, Selection
@@ -39,8 +39,8 @@ async def bundle_of(selection: Selection, entry: Entry, signed: Signed, extends:
 
     async def counted() -> Cells:
         nonlocal rows
-        async for page in cells_of(selection, columns):
-            rows += len(page)
+        async for page in selection.cells(columns):
+            rows += len(page[0])
             yield page
 
     first, proof, period = await database.read(survey)

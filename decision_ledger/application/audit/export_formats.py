@@ -5,7 +5,6 @@ import io
 import os
 from collections.abc import AsyncIterator, Mapping
 from importlib import import_module
-from operator import itemgetter
 from typing import Any
 
 import orjson
@@ -15,15 +14,10 @@ from decision_ledger.domain.errors import invalid
 from decision_ledger.evidence.sheets import csv_header, csv_lines
 
 Columns = Mapping[str, type]
-Cells = AsyncIterator[list[tuple[Any, ...]]]
+Cells = AsyncIterator[list[list[Any]]]
+"""Each page is a list of columns."""
 
 _ROW_GROUP, _ROW_GROUP_BYTES = 5000, 32 * 2**20
-
-
-async def cells_of(selection: Selection, columns: Columns) -> Cells:
-    in_order = itemgetter(*columns)
-    async for page in selection.pages():
-        yield list(map(in_order, map(selection.flat, page)))
 
 
 class Drain(io.RawIOBase):
@@ -77,8 +71,8 @@ async def as_parquet(pages: Cells, columns: Columns) -> AsyncIterator[bytes]:
     drain, batches = Drain(), []
     with ParquetWriter(drain, schema, compression="zstd") as writer:
         async for page in pages:
-            if cells := list(zip(*page, strict=True)):
-                batches.append(pyarrow.record_batch(cells, schema=schema))
+            if page[0]:
+                batches.append(pyarrow.record_batch(page, schema=schema))
             if sum(map(len, batches)) >= _ROW_GROUP or sum(each.nbytes for each in batches) >= _ROW_GROUP_BYTES:
                 await asyncio.to_thread(writer.write_table, pyarrow.Table.from_batches(batches))
                 batches.clear()

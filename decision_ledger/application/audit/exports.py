@@ -174,7 +174,7 @@ class Exports:
 def _file(selection: Selection, record: ev.ExportCreated, rows: int) -> AsyncIterator[bytes]:
     if record.format == "jsonl":
         return export_formats.as_json_lines(selection)
-    cells = export_formats.cells_of(selection, columns := selection.columns)
+    cells = selection.cells(columns := selection.columns)
     if record.format != "xlsx":
         return (export_formats.as_csv if record.format == "csv" else export_formats.as_parquet)(cells, columns)
     given = record.filters | {name: selection.filters[name] for name in _PRIVATE_FILTERS if name in selection.filters}

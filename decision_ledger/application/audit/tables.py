@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,11 +11,14 @@ from decision_ledger.application.transaction import Transactions
 from decision_ledger.evidence import bundle
 from decision_ledger.evidence.activity import flat_change
 from decision_ledger.evidence.sheets import drawn
-from decision_ledger.projections import activity, exported_decisions, history
-from decision_ledger.projections.paging import Listed, Window
+from decision_ledger.projections import activity, exported_decisions
+from decision_ledger.projections.paging import Listed, Window, read_ahead
+from decision_ledger.store.database import Query
 from decision_ledger.store.tables import Row, Session
 
-_PAGE, _PAGE_IN_COMPANY = 1000, 50
+_PAGE, _PAGE_IN_COMPANY = 2000, 50
+_SLICE = 250
+"""What is made of this many rows still fits the processor's cache."""
 _PRIVATE_COLUMNS = {
     "actions": ("actor_name", "reference", "note"),
     "changes": ("actor_name", "holder", "approved_by_name", "note"),
@@ -51,6 +54,15 @@ class Selection(ABC):
     def flat(self, row: Row) -> Row:
         """Makes each of a row's values fit one cell."""
 
+    async def cells(self, names: Collection[str]) -> AsyncIterator[list[list[Any]]]:
+        """Gives some rows at a time, as a list for each of these columns."""
+        async for page in self.pages():
+            yield self._in_columns(page, names)
+
+    def _in_columns(self, page: list[Row], names: Collection[str]) -> list[list[Any]]:
+        rows = list(map(self.flat, page))
+        return [[row[name] for row in rows] for name in names]
+
     @abstractmethod
     async def _page(self, session: Session, window: Window) -> Listed: ...
 
@@ -58,24 +70,16 @@ class Selection(ABC):
     def _window(self) -> Window:
         return Window(_PAGE, self.filters.get("after"), self.filters.get("since"), self.filters.get("until"))
 
-    async def _stored(self) -> AsyncIterator[list[Row]]:
-        """The database reads each page while the one before it is being written out."""
+    def _stored(self, query: Query[[Window], Listed] | None = None) -> AsyncIterator[list[Row]]:
         shares, database = self.transactions.shares, self.transactions.context.database
 
-        async def read(window: Window) -> Listed:
+        async def read(window: Window) -> tuple[list[Row], Window | None]:
             page = replace(window, limit=_PAGE_IN_COMPANY) if shares.has_company(self.tenant) else window
             async with shares.turn(self.tenant, "reading"):
-                return await database.read(self._page, page)
+                listed = await database.read(query or self._page, page)
+            return listed.rows, None if listed.next is None else replace(window, cursor=int(listed.next))
 
-        reading = asyncio.ensure_future(read(self._window))
-        try:
-            while (listed := await reading).next is not None:
-                reading = asyncio.ensure_future(read(replace(self._window, cursor=int(listed.next))))
-                yield listed.rows
-            yield listed.rows
-        finally:
-            if not reading.cancel() and not reading.cancelled():
-                reading.exception()  # Nobody is left to hear of it.
+        return read_ahead(read, self._window)
 
 
 class Decisions(Selection):
@@ -91,21 +95,45 @@ class Decisions(Selection):
         return exported_decisions.flat(row)
 
     async def _page(self, session: Session, window: Window) -> Listed:
-        return await history.rows(session, self.tenant, window, self.filters, self.position, newest_first=False)
+        return await exported_decisions.page(session, self.tenant, window, self.filters, self.position)
+
+    async def _chosen(self) -> AsyncIterator[list[Row]]:
+        private, wanted = self.transactions.context.private, await self._drawn(self.sample) if self.sample else None
+
+        async def chosen(session: Session, window: Window) -> Listed:
+            listed = await self._page(session, window)
+            rows = listed.rows if wanted is None else [row for row in listed.rows if row["id"] in wanted]
+            if self.is_private:
+                await exported_decisions.add_private_text(session, private, rows)
+            return listed._replace(rows=rows)
+
+        async for rows in self._stored(chosen):
+            for at in range(0, len(rows), _SLICE):
+                yield rows[at : at + _SLICE]
+                await asyncio.sleep(0)  # Requests, and the reading of the next page, go on in between.
+
+    async def cells(self, names: Collection[str]) -> AsyncIterator[list[list[Any]]]:
+        async for rows in self._chosen():
+            if self.with_input or any(row.get("wording") for row in rows):
+                async for page in self._as_plain(rows):
+                    yield self._in_columns(page, names)
+            else:
+                yield exported_decisions.in_columns(rows, names)
 
     async def pages(self) -> AsyncIterator[list[Row]]:
-        context, wanted = self.transactions.context, await self._drawn(self.sample) if self.sample else None
-        async for rows in self._stored():
-            page = [exported_decisions.plain(row) for row in rows if wanted is None or row["id"] in wanted]
-            if self.is_private:
-                page = await context.database.read(exported_decisions.with_private_text, context.private, page)
-            while page and self.with_input:
-                async with self.transactions.shares.turn(self.tenant, "reading"):
-                    most = context.private, page, context.now(), context.limits.page_bytes
-                    filled = await context.database.read(exported_decisions.with_inputs, *most)
-                yield filled
-                page = page[len(filled) :]
-            yield page
+        async for rows in self._chosen():
+            async for page in self._as_plain(rows):
+                yield page
+
+    async def _as_plain(self, rows: list[Row]) -> AsyncIterator[list[Row]]:
+        context, page = self.transactions.context, list(map(exported_decisions.plain, rows))
+        while page and self.with_input:
+            async with self.transactions.shares.turn(self.tenant, "reading"):
+                most = context.private, page, context.now(), context.limits.page_bytes
+                filled = await context.database.read(exported_decisions.with_inputs, *most)
+            yield filled
+            page = page[len(filled) :]
+        yield page
 
     async def _drawn(self, sample: dict[str, Any]) -> set[str]:
         chosen: list[str] = []

@@ -62,7 +62,7 @@ async def as_workbook(pages: Cells, columns: Columns, table: str, about: Mapping
         try:
             rows, notes = _Sheet(book, table, columns), _Sheet(book, "about", ("name", "value"))
             async for page in pages:
-                await asyncio.to_thread(rows.add, page)
+                await asyncio.to_thread(rows.add, zip(*page, strict=True))
             notes.add([*about.items(), ("time zone", "UTC"), ("texts cut", rows.texts_cut)])
         finally:
             await asyncio.to_thread(book.close)

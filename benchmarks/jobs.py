@@ -1,0 +1,238 @@
+"""Timers, workers, a distant database and disk space, beside the release on the same PostgreSQL.
+
+python benchmarks/jobs.py [timers] [tasks] [idle] [distance] [disk] [--rounds 3]
+"""
+
+import argparse
+import asyncio
+import os
+import time
+from contextlib import ExitStack, contextmanager
+from statistics import median
+from urllib.parse import urlsplit
+
+import psycopg
+import uvloop
+from engines import RUN, check_durability
+from harness import (
+    COMMAND,
+    RELEASE,
+    admin_key,
+    compare,
+    cpu_seconds_of,
+    in_turn,
+    installed,
+    instant_adapter,
+    ledger_with_model,
+    percentile,
+    program,
+    scratch_ledger,
+    serving,
+    triage,
+)
+from large import settle
+from wire import Caller, load
+
+from decision_ledger.client.worker import LONGEST_POLL_SECONDS
+from decision_ledger.config import Config
+from decision_ledger.projections.summarising import summarise
+from decision_ledger.wiring import open_database
+
+TIMERS, TASKS, WORKERS, IDLE_WORKERS, RUNS_ON_DISK = 10_000, 3000, 64, 1000, 50_000
+TASK = {"nodes": [{"id": "pay", "type": "task", "config": {}}]}
+
+
+def publish(client, name, document):
+    client.save_workflow(name, document)
+    client.publish(name)
+
+
+def start(client, workflow, count):
+    async def batches(caller):
+        for _ in range(count // 1000):
+            await caller.post("/runs/batch", {"runs": [RUN | {"workflow": workflow}] * 250})
+        caller.transport.close()
+
+    async def in_four():
+        await asyncio.gather(*[batches(await Caller.to(client.url, client.key)) for _ in range(4)])
+
+    uvloop.run(in_four())
+
+
+def timers(commands, model, rounds):
+    def rate(command):
+        """The holds end while no server runs. The time goes from the first entry that they cause to the last."""
+        with scratch_ledger("postgres", instant_adapter(model), command) as key:
+            # This server checks its timers once, as it starts.
+            with open(f"{os.environ['LEDGER_HOME']}/ledger.toml", "r+") as file:
+                usual = file.read()
+                print("\n[engine]\ntick_seconds = 3600", file=file, flush=True)
+                with serving(key, command) as client:
+                    (document := triage("instant"))["nodes"][0]["config"]["holdSeconds"] = 1
+                    publish(client, "held", document)
+                    start(client, "held", TIMERS)
+                file.truncate(len(usual))
+            settle(url := os.environ["LEDGER_DATABASE_URL"])
+            time.sleep(1)
+            with serving(key, command), psycopg.connect(url, autocommit=True) as database:
+                while database.execute("SELECT 1 FROM work LIMIT 1").fetchone():
+                    time.sleep(0.2)
+                ended = "SELECT count(*), max(time) - min(time) FROM entries WHERE topic = 'ledger.run.ended'"
+                count, micros = database.execute(ended).fetchone()
+        assert count == TIMERS
+        return count / micros * 1e6
+
+    compare(f"{TIMERS:,} timers due together, a second", in_turn(rounds, rate, commands))
+
+
+def tasks(commands, model, rounds):
+    async def one_by_one(caller):
+        while claimed := (await caller.post("/tasks/claim", {"queue": "pay"}))["items"]:
+            await caller.post(f"/tasks/{claimed[0]['id']}/complete", {"lease": claimed[0]["lease"], "output": "paid"})
+
+    async def in_batches(caller):
+        while claimed := (await caller.post("/tasks/claim", {"queue": "pay", "limit": 100}))["items"]:
+            done = [{"id": task["id"], "lease": task["lease"], "output": "paid"} for task in claimed]
+            assert all("run" in item for item in (await caller.post("/tasks/complete", {"tasks": done}))["items"])
+
+    async def timed(client, work, workers):
+        callers, began = [await Caller.to(client.url, client.key) for _ in range(workers)], time.perf_counter()
+        await asyncio.gather(*map(work, callers))
+        for caller in callers:
+            caller.transport.close()
+        return TASKS / (time.perf_counter() - began)
+
+    def rate(subject):
+        start(client := subject[0], "work", TASKS)
+        figure = uvloop.run(timed(*subject))
+        assert not list(client.runs(status="waiting"))
+        return figure
+
+    with ExitStack() as stack:
+        old, new = (stack.enter_context(ledger_with_model("postgres", model, command)) for command in commands)
+        for client in (old, new):
+            publish(client, "work", TASK)
+        before, *after = in_turn(
+            rounds, rate, [(old, one_by_one, WORKERS), (new, one_by_one, WORKERS), (new, in_batches, 4)]
+        )
+    compare(f"Tasks claimed and completed by {WORKERS} workers, a second", (before, after[0]))
+    compare("By 4 workers in batches of 100, to those", (before, after[1]))
+
+
+def idle(commands, model, _):
+    """Each worker waits as long as its own release's client does. They are measured for one such wait."""
+
+    async def measure(client, replica, wait_seconds):
+        delays, got = [], asyncio.Event()
+
+        async def work(number):
+            await asyncio.sleep(number / IDLE_WORKERS * 2)
+            caller, seconds = await Caller.to(client.url, client.key), wait_seconds * (number + 1) / IDLE_WORKERS
+            try:
+                while True:  # The first waits are spread out, as those of workers that began at different times.
+                    if (await caller.post("/tasks/claim", {"queue": "pay", "wait_seconds": seconds}))["items"]:
+                        got.set()
+                    seconds = wait_seconds
+            finally:
+                caller.transport.close()
+
+        workers = [asyncio.create_task(work(number)) for number in range(IDLE_WORKERS)]
+        await asyncio.sleep(5)
+        before = cpu_seconds_of(client.pid)
+        await asyncio.sleep(period := max(wait_seconds, 10))
+        share, starter = (cpu_seconds_of(client.pid) - before) / period, await Caller.to(replica.url, client.key)
+        for _ in range(40):
+            got.clear()
+            sent = time.perf_counter()
+            await asyncio.gather(starter.post("/runs", RUN | {"workflow": "work"}), got.wait())
+            delays.append(time.perf_counter() - sent)
+            await asyncio.sleep(0.1)
+        for worker in workers:
+            worker.cancel()
+        starter.transport.close()
+        await asyncio.wait(workers)
+        return [100 * share], [1000 * percentile(delays, 0.95)]
+
+    def of(command, wait_seconds):
+        with ledger_with_model("postgres", model, command) as client, serving(client.key, command) as replica:
+            publish(client, "work", TASK)
+            return uvloop.run(measure(client, replica, wait_seconds))
+
+    shares, delays = zip(of(commands[0], 2), of(commands[1], LONGEST_POLL_SECONDS), strict=True)
+    compare(f"{IDLE_WORKERS:,} idle workers, % of a core", shares, 1)
+    compare("From starting a run on another replica until one has its task, p95 ms", delays)
+    compare(
+        "The same server, if each worker can be stopped within 2 s, % of a core", (shares[0], of(commands[1], 2)[0]), 1
+    )
+
+
+@contextmanager
+def tenants_at(ports, command, model):
+    """Gives a client for each port, which has a tenant and a server of its own that reaches the database there."""
+    with ExitStack() as stack:
+        stack.enter_context(scratch_ledger("postgres", instant_adapter(model), command))
+        name, clients = urlsplit(os.environ["LEDGER_DATABASE_URL"]).path, []
+        for number, port in enumerate(ports):
+            key, url = admin_key(f"tenant-{number}", command), f"postgresql://127.0.0.1:{port}{name}"
+            clients.append(stack.enter_context(serving(key, command, LEDGER_DATABASE_URL=url)))
+            publish(clients[-1], "triage", triage("instant"))
+        yield clients
+
+
+def distance(commands, model, rounds):
+    async def loads(clients, callers):
+        def on(client):
+            key = f"Authorization: Bearer {client.key}\r\n"
+            return load(client.url, "/v1/runs", RUN, clients=callers, seconds=2, headers=lambda: key)
+
+        results = await asyncio.gather(*map(on, clients))
+        return sum(rate for rate, _ in results), 1000 * median(results[0][1])
+
+    def figures(command):
+        with tenants_at([far] * 4 + [farther], command, model) as (*four, fifth):
+            uvloop.run(loads([*four, fifth], 4))  # This warms them up.
+            jobs = [(four[:1], 1), ([fifth], 1), (four, 1), (four[:1], 8), (four, 8)]
+            one, slower, all_four, busy, all_busy = (uvloop.run(loads(*job)) for job in jobs)
+        return one[1], (slower[1] - one[1]) / 10, all_four[0] / one[0], all_busy[0] / busy[0]
+
+    with program("link.py", 10) as far, program("link.py", 20) as farther:
+        old, new = (list(zip(*each, strict=True)) for each in in_turn(rounds, figures, commands))
+    names = ("One client, 10 ms from the database, median ms", "Its round trips: what 10 ms more add, in tens of ms")
+    names += ("Four replicas and tenants with a client each, to one", "With eight clients each")
+    for name, *pair in zip(names, old, new, strict=True):
+        compare(name, pair, 1)
+
+
+def disk(commands, model, _):
+    def bytes_for_each(command):
+        with ledger_with_model("postgres", model, command) as client:
+            empty = settle(url := os.environ["LEDGER_DATABASE_URL"])
+            start(client, "triage", RUNS_ON_DISK)
+            client.checkpoint()
+            if command is COMMAND:
+                uvloop.run(_summarise())
+            return (settle(url) - empty) / RUNS_ON_DISK
+
+    compare("Bytes on disk for a simple run", in_turn(1, bytes_for_each, commands))
+
+
+async def _summarise():
+    async with open_database(Config.load()) as database:
+        await summarise(database)
+
+
+def main():
+    jobs = {job.__name__: job for job in (timers, tasks, idle, distance, disk)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("jobs", nargs="*", default=list(jobs))
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    check_durability()
+    print(f"| | {RELEASE} | Now | Ratio |\n|---|---|---|---|")
+    with installed(RELEASE) as release, program("wire.py") as model:
+        for name in options.jobs:
+            jobs[name]([release, COMMAND], model, options.rounds)
+
+
+if __name__ == "__main__":
+    main()
