@@ -15,6 +15,11 @@ SHOWN = {
     "/workflows/support-triage": "What version 2 changes",
     "/calibration": "Coverage against error",
     "/appeals": "TICKET-",
+    "/proposals": "Publish version 3",
+    "/workflows/support-triage/versions": "Sample note",
+    "/workflows/support-triage/learning": "learned-1",
+    "/privacy/holds": "customer-",
+    "/subscriptions": "Paused",
     "/keys": "sample shop",
 }
 

@@ -26,6 +26,7 @@ def rows_in(path):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.long
 def test_an_export_has_the_filters_that_are_typed_even_if_they_were_not_applied(tabs, admin):
     admin.publish(one_decision())
     admin.start_many([{"main": says(pick, 0.9)} for pick in ("refund", "dismiss", "refund")])
