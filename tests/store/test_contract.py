@@ -1,5 +1,6 @@
 """What both stores promise. Each test runs on SQLite and on PostgreSQL."""
 
+from decision_ledger.store.standing import Group
 import asyncio
 import gc
 import json
@@ -364,3 +365,36 @@ async def test_a_wrong_or_missing_secret_key_stops_start_up(config, store):
 async def test_the_home_folder_is_its_owners_alone(config, store):
     await store.commit(creating("a"))
     assert [path.name for path in (config.home, *config.home.iterdir()) if path.stat().st_mode & 0o077] == []
+
+
+async def test_a_guess_that_another_process_has_made_wrong_writes_nothing_and_is_put_right(config, store, monkeypatch):
+    reads, read = [], Group.read
+    monkeypatch.setattr(Group, "read", lambda *arguments: reads.append(1) or read(*arguments))
+    await store.commit(creating("a"))
+    for cap in (1, 2, 3):
+        await store.commit(await store.changing("a", cap))
+    assert len(reads) == 2
+
+    async with open_ledger(config) as ledger:
+        other, stale = Store(ledger), await store.changing("a", 4)
+        await other.commit(await other.changing("a", 5))
+        stale.changes.put(LEASES, {"id": "lost", "version": 1, "expires_at": 1})
+        with pytest.raises(Conflict):
+            await store.commit(stale)
+        for cap in (6, 7):
+            await store.commit(await store.changing("a", cap))
+        Key.create(command := Command(NOW), "key_1", "a", "admin", "")
+        await other.commit(Commit("a", command.events))
+    assert (await store.commit(await store.changing("a", 8))).entries[0].sequence == 9
+    assert await store.log() == [("a", sequence) for sequence in range(1, 10)]
+    assert await store.rows("SELECT * FROM leases") == []
+
+
+async def test_an_update_changes_only_its_columns_and_passes_over_a_missing_row(store):
+    (first := Commit("a")).changes.put(TEXTS, {"id": 'a"\\', "sealed": b"\0\xff", "expires_at": None})
+    await store.commit(first)
+    second = Commit("a")
+    for id in ('a"\\', "missing"):
+        second.changes.update(TEXTS, id, expires_at=2**62 + 1)
+    await store.commit(second)
+    assert await store.rows("SELECT * FROM texts") == [{"id": 'a"\\', "sealed": b"\0\xff", "expires_at": 2**62 + 1}]
