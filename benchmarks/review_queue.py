@@ -22,19 +22,13 @@ WAITING = 10_000
 TARGET_MS = 200
 _WARM_UP = 3
 
-_NOTE_PRESSES = """
-    addEventListener("keydown", (event) => {
-        sessionStorage.pressed = performance.timeOrigin + event.timeStamp;
+_TIME_ANSWERS = """
+    addEventListener("keydown", ({ timeStamp: pressed }) => {
+        // A task that is queued in a frame's callback runs once that frame has been painted.
+        window.taken = new Promise((done) => addEventListener("advanced", () => {
+            requestAnimationFrame(() => setTimeout(() => done(performance.now() - pressed)));
+        }, { once: true }));
     }, true);
-    window.shown = Promise.all([
-        new Promise((done) => new PerformanceObserver((list) => {
-            for (const entry of list.getEntriesByName("first-contentful-paint")) done(entry.startTime);
-        }).observe({ type: "paint", buffered: true })),
-        // A task that is queued in a frame's callback runs once that frame has been drawn.
-        new Promise((done) => addEventListener("DOMContentLoaded", () => {
-            requestAnimationFrame(() => setTimeout(() => done(performance.now())));
-        })),
-    ]).then((times) => performance.timeOrigin + Math.max(...times));
 """
 _CASES = {
     "Approving, oldest first": ("/queue", "approve"),
@@ -71,16 +65,15 @@ def busy_ledger(folder, decisions, waiting):
 def answer(page, how):
     """Answers the item on the page, and gives the milliseconds until the next one shows."""
     page.locator("#choices:not(.settling)").wait_for()
-    before, key = page.url, "a"
+    before, key = page.locator("article form").get_attribute("action"), "a"
     if how == "override":
         key = page.locator(".outcomes .choice").first.get_attribute("data-number")
     elif how == "note":
         page.keyboard.type("nchecked against the order")
         page.keyboard.press("Escape")
-    with page.expect_navigation():
-        page.keyboard.press(key)
-    taken = page.evaluate("async () => await shown - sessionStorage.pressed")
-    assert page.url != before
+    page.keyboard.press(key)
+    taken = page.evaluate("() => window.taken")
+    assert page.locator("article form").get_attribute("action") != before
     assert page.locator("article .input").is_visible()
     return taken
 
@@ -97,7 +90,7 @@ def main():
     with busy_ledger(options.folder, options.decisions, needed) as (client, pending), sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium)
         page = browser.new_page(base_url=client.url, viewport={"width": 1280, "height": 900})
-        page.add_init_script(_NOTE_PRESSES)
+        page.add_init_script(_TIME_ANSWERS)
         page.goto("/sign-in")
         page.locator("[name=key]").fill(client.create_key("benchmark", "reviewer").key)
         with page.expect_navigation():

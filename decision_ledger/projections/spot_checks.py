@@ -5,6 +5,7 @@ from datetime import datetime
 
 from decision_ledger.client.records import Page, SpotCheck
 from decision_ledger.domain.runs.decision import SPOT_CHECK_LIFE
+from decision_ledger.domain.times import MICROS_IN_A_DAY, to_micros
 from decision_ledger.projections import decisions
 from decision_ledger.projections.paging import Listing, Window
 from decision_ledger.projections.run_filters import Filters
@@ -16,7 +17,7 @@ async def page(
 ) -> Page[SpotCheck]:
     """One whose input has expired or been erased is left out, since nobody could judge it."""
     listing = await _listing(session, tenant, filters)
-    listed = await listing.page(session, _unexpired(window, now), newest_first=newest_first)
+    listed = await listing.page(session, await _unexpired(session, tenant, window, now), newest_first=newest_first)
     made = map(decisions.view, listed.rows)
     return listed.shown_as(
         [SpotCheck(**dict(each), decision_id=each.id, expires_at=each.created_at + SPOT_CHECK_LIFE) for each in made]
@@ -24,7 +25,8 @@ async def page(
 
 
 async def count(session: Session, tenant: str, window: Window, now: datetime, filters: Filters, most: int) -> int:
-    return await (await _listing(session, tenant, filters)).count(session, "decisions", _unexpired(window, now), most)
+    listing = await _listing(session, tenant, filters)
+    return await listing.count(session, "decisions", await _unexpired(session, tenant, window, now), most)
 
 
 async def _listing(session: Session, tenant: str, filters: Filters) -> Listing:
@@ -33,6 +35,10 @@ async def _listing(session: Session, tenant: str, filters: Filters) -> Listing:
     return listing.where("EXISTS (SELECT 1 FROM vaults v WHERE v.id = t.stem)")
 
 
-def _unexpired(window: Window, now: datetime) -> Window:
+async def _unexpired(session: Session, tenant: str, window: Window, now: datetime) -> Window:
+    """Finding where a period begins takes many reads, so it is spared while no spot check can have expired."""
     oldest = now - SPOT_CHECK_LIFE
+    sql = "SELECT day FROM decisions WHERE tenant = ? AND spot_check AND verdict IS NULL ORDER BY sequence LIMIT ?"
+    if all(row["day"] > to_micros(oldest) // MICROS_IN_A_DAY for row in await session.all(sql, tenant, 1)):
+        return window
     return replace(window, since=max(window.since or oldest, oldest))

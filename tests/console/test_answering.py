@@ -124,6 +124,39 @@ def test_a_note_outlasts_a_refusal_other_items_a_reload_and_an_outage(tabs, admi
 
 
 @pytest.mark.long
+def test_each_item_that_follows_an_answer_is_read_once_and_has_its_own_address_and_note(tabs, admin):
+    admin.publish(then_tasks())
+    runs = [admin.start(doubtful(text)) for text in ("first", "second", "third", "fourth")]
+    reviewer = admin.as_new("reviewer")
+    page = tabs.open(reviewer, item(runs[2]))
+    leave_anyway(page)
+    shown, note = page.locator("article"), page.get_by_label("Note")
+    note.fill("for the third")
+    page.goto("/queue")
+    note.fill("for the first")
+    click(page, "Approve")
+    expect(note).to_have_value("")
+    assert (item(runs[1]) in page.url, page.evaluate("() => sessionStorage.length")) == (True, 1)
+    answer(page, "a")
+    expect(note).to_have_value("for the third")
+    answer(page, "a")
+    expect(shown).to_contain_text("fourth")
+    assert [len(admin.data(run, "decision.disclosed")) for run in runs] == [1, 1, 2, 1]
+
+    page.go_back()
+    expect(page.get_by_role("alert")).to_contain_text("You approved")
+    page.go_forward()
+    expect(shown).to_contain_text("fourth")
+    note.fill("for the fourth")
+    settled(page)
+    tabs.expect_complaint("401")
+    admin.call("DELETE", f"/keys/{reviewer.id}", status=204)
+    click(page, "Approve")
+    expect(page.get_by_label("What you typed")).to_have_value("for the fourth")
+    assert pending(admin) == 1
+
+
+@pytest.mark.long
 def test_an_answer_in_another_tab_is_seen_from_the_foot_of_the_page_and_the_note_stays(tabs, admin):
     admin.publish(then_tasks())
     first, _ = (admin.start(doubtful(text * 300)) for text in ("first ", "second "))

@@ -81,6 +81,7 @@ def test_a_person_signs_in_and_works(chromium, server, proxy):
         assert [cookie["path"] for cookie in page.context.cookies()] == [ROOT]
         expect(page.get_by_text("Nothing is waiting")).to_be_visible()
         run = server.api.start({"main": says("refund", 0.1)})
+        expect(page.locator("article")).to_be_visible()
         click(page, "Approve")
         assert server.api.inspect(run)["decided_by"] == "approval"
 

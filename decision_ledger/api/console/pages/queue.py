@@ -83,7 +83,11 @@ async def answer_item(visit: Visit, id: str) -> Response:
     except Refused as refusal:
         return await show_item(visit, id, refusal)
     following = await queue.beside(decision)
-    return visit.go(f"/queue/{following}" if following else "/queue", **filters_of(visit), answered=id)
+    onwards = visit.go(f"/queue/{following}" if following else "/queue", **filters_of(visit), answered=id)
+    if visit.headers.get("prefer") == "return=minimal":  # The page's script fetches the next item itself.
+        onwards.status_code = 204
+        del onwards.headers["content-length"]
+    return onwards
 
 
 async def _answer_escalation(visit: Visit, decision: Json) -> None:

@@ -3,9 +3,7 @@
 const SETTLING_MS = 600;
 const WORD_MS = 400;
 
-const [choices, finder, rejecting] = ["choices", "finder", "rejecting"].map((id) => document.getElementById(id));
-const note = choices?.form.elements.note;
-const outcomes = [...document.querySelectorAll("[data-outcome]")];
+let choices, finder, rejecting, note, outcomes;
 
 // An item that has taken another's place by itself cannot be answered at once: that would be the second half of a
 // double press. Each press that is ignored starts the wait again, so drumming on a key answers nothing either.
@@ -14,10 +12,8 @@ let settling;
 function settle() {
   clearTimeout(settling);
   choices.classList.add("settling");
-  settling = setTimeout(() => choices.classList.remove("settling"), SETTLING_MS);
+  settling = setTimeout(() => choices?.classList.remove("settling"), SETTLING_MS);
 }
-
-if (choices && (choices.matches(".settling") || location.hash === "#arrived")) settle();
 
 function type(field, text) {
   field.focus();
@@ -67,8 +63,8 @@ addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   if (target.matches("textarea, input, select")) {
     if (key === "Escape") target.blur();
-  } else if (event.repeat) {
-    // A key that is held down must not answer items that nobody has read.
+  } else if (event.repeat || choices?.form.ariaBusy) {
+    // A key that is held down, or pressed while an answer is on its way, must not act on what nobody has read.
     if (key === "Enter") event.preventDefault();
   } else if (key === "Escape" && rejecting?.open) {
     rejecting.open = false;
@@ -80,12 +76,12 @@ addEventListener("keydown", (event) => {
   }
 });
 
-rejecting?.querySelector("summary").addEventListener("click", (event) => {
+function toggleRejecting(event) {
   event.preventDefault();
   rejecting.open = !rejecting.open;
   if (rejecting.open) rejecting.querySelector("button").focus();
   else forget();
-});
+}
 
 // Finding one of many outcomes
 
@@ -99,7 +95,7 @@ function rank(button, wanted) {
   return tests.indexOf(true);
 }
 
-if (finder) {
+function offerFinder() {
   const found = document.getElementById("found");
   let best;
   finder.closest("label").hidden = false;
@@ -121,3 +117,16 @@ if (finder) {
     else if (!event.repeat) best?.click();
   });
 }
+
+function begin() {
+  [choices, finder, rejecting] = ["choices", "finder", "rejecting"].map((id) => document.getElementById(id));
+  note = choices?.form.elements.note;
+  outcomes = [...document.querySelectorAll("[data-outcome]")];
+  forget();
+  if (choices && (choices.matches(".settling") || location.hash === "#arrived")) settle();
+  rejecting?.querySelector("summary").addEventListener("click", toggleRejecting);
+  if (finder) offerFinder();
+}
+
+begin();
+addEventListener("advanced", begin);

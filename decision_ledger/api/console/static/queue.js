@@ -1,19 +1,21 @@
 // The review queue's live updates.
 
-const { live } = document.querySelector(".queue").dataset;
-const [list, taken, choices, cutOff] = ["waiting", "taken", "choices", "cut-off"].map((id) =>
-  document.getElementById(id),
-);
+const FRESH_MS = 500;
+
+const part = (id) => document.getElementById(id);
+let source;
+let starting;
 
 // Both parts are HTML from the server's templates, which have escaped all text in them.
 function show(update) {
+  const [list, choices] = [part("waiting"), part("choices")];
   if (choices?.form.ariaBusy) return; // the change is this reviewer's own answer
   const focused = list.querySelector(":focus")?.getAttribute("href");
   list.innerHTML = update.list;
   if (focused) list.querySelector(`[href="${CSS.escape(focused)}"]`)?.focus();
 
   if (update.taken && choices && !choices.disabled) {
-    taken.innerHTML = update.taken;
+    part("taken").innerHTML = update.taken;
     choices.disabled = true;
   }
   const first = list.querySelector("li a");
@@ -21,24 +23,32 @@ function show(update) {
   if (first && !isFiltering && !document.querySelector("article")) location.replace(`${first.href}#arrived`);
 }
 
-let source;
+function pause() {
+  clearTimeout(starting);
+  source?.close();
+}
 
 function stop() {
-  source.close();
-  cutOff.hidden = false;
+  pause();
+  part("cut-off").hidden = false;
 }
 
 // A hidden tab does not follow: browsers allow few connections to a host, and nobody is there to read an input.
 function follow() {
-  source?.close();
-  if (document.hidden || !cutOff.hidden) return;
-  source = new EventSource(live);
+  pause();
+  if (document.hidden || !part("cut-off").hidden) return;
+  source = new EventSource(document.querySelector(".queue").dataset.live);
   source.addEventListener("message", (event) => show(JSON.parse(event.data)));
   source.addEventListener("signed-out", stop);
   source.addEventListener("error", () => source.readyState === EventSource.CLOSED && stop());
 }
 
+// No update competes with bringing an item on screen: neither one of the item that is leaving, nor of the new one.
+function followSoon() {
+  pause();
+  starting = setTimeout(follow, FRESH_MS);
+}
+
 document.addEventListener("visibilitychange", follow);
-addEventListener("pagehide", () => source?.close());
-addEventListener("pageshow", ({ persisted }) => persisted && follow());
-follow();
+for (const event of ["pagehide", "answering"]) addEventListener(event, pause);
+for (const event of ["pageshow", "advanced"]) addEventListener(event, followSoon);
