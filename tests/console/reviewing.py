@@ -17,6 +17,10 @@ def item(run):
     return f"/queue/{run['decisions'][0]['id']}"
 
 
+def pending(api):
+    return len(api.all("/escalations", status="pending"))
+
+
 def choosing_among(names, **config):
     return one_decision(outcomes=[{"value": name, "end": True} for name in names], **config)
 

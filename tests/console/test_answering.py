@@ -6,16 +6,14 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console.browsing import PHONE, check_accessible, click, confirm, download, press, screenshots
-from tests.console.reviewing import answer, choosing_among, doubtful, inspector, item, settled
+from tests.console.reviewing import answer, choosing_among, doubtful, inspector, item, pending, settled
 from tests.support.api import eventually
 from tests.support.provider import says
 from tests.support.workflows import ATTRIBUTES, RULES, one_decision, then_tasks
 
+pytestmark = pytest.mark.long
+
 MANY = ["atm_fee", *(f"topic_{letter}" for letter in "bcdefghijklmn"), "card_lost"]
-
-
-def pending(api):
-    return len(api.all("/escalations", status="pending"))
 
 
 def look_at(page, name):
@@ -25,25 +23,6 @@ def look_at(page, name):
 
 def leave_anyway(page):
     page.on("dialog", lambda dialog: dialog.accept())
-
-
-def test_a_double_press_or_click_answers_one_item(tabs, admin):
-    admin.publish(then_tasks())
-    admin.start_many([doubtful("x")] * 3)
-    page = tabs.open(admin, "/queue")
-    page.clock.install(time=0)
-    page.clock.pause_at(60)  # From here on, the page's time passes only when the test says so.
-    press(page, "a")
-    box = page.get_by_role("button", name="Approve").bounding_box()
-    for _ in range(3):
-        page.clock.run_for(300)
-        page.keyboard.press("a")
-        page.mouse.click(box["x"] + 20, box["y"] + 10)
-    assert (page.locator("form[aria-busy]").count(), pending(admin)) == (0, 2)
-
-    page.clock.run_for(600)
-    press(page, "a")
-    assert pending(admin) == 1
 
 
 def test_a_note_that_is_typed_without_its_key_answers_nothing(tabs, admin):
@@ -68,7 +47,6 @@ def test_a_note_that_is_typed_without_its_key_answers_nothing(tabs, admin):
     assert admin.run(run)["status"] == "failed"
 
 
-@pytest.mark.long
 def test_one_of_many_outcomes_is_found_by_its_number_or_name(tabs, admin):
     admin.publish(choosing_among(MANY))
     runs = [admin.start(doubtful("x", "card_lost")) for _ in range(4)]
@@ -93,7 +71,6 @@ def test_one_of_many_outcomes_is_found_by_its_number_or_name(tabs, admin):
     assert [admin.inspect(run)["outcome"] for run in runs] == [MANY[11], "atm_fee", "topic_c", "card_lost"]
 
 
-@pytest.mark.long
 def test_a_note_outlasts_a_refusal_other_items_a_reload_and_an_outage(tabs, admin):
     admin.publish(then_tasks())
     first, second = (admin.start(doubtful(text)) for text in ("first", "second"))
@@ -123,7 +100,6 @@ def test_a_note_outlasts_a_refusal_other_items_a_reload_and_an_outage(tabs, admi
     assert admin.inspect(second)["escalation"]["status"] == "pending"
 
 
-@pytest.mark.long
 def test_each_item_that_follows_an_answer_is_read_once_and_has_its_own_address_and_note(tabs, admin):
     admin.publish(then_tasks())
     runs = [admin.start(doubtful(text)) for text in ("first", "second", "third", "fourth")]
@@ -156,7 +132,6 @@ def test_each_item_that_follows_an_answer_is_read_once_and_has_its_own_address_a
     assert pending(admin) == 1
 
 
-@pytest.mark.long
 def test_an_answer_in_another_tab_is_seen_from_the_foot_of_the_page_and_the_note_stays(tabs, admin):
     admin.publish(then_tasks())
     first, _ = (admin.start(doubtful(text * 300)) for text in ("first ", "second "))
@@ -175,7 +150,6 @@ def test_an_answer_in_another_tab_is_seen_from_the_foot_of_the_page_and_the_note
     expect(page.get_by_label("Your note")).to_be_visible()
 
 
-@pytest.mark.long
 def test_a_filtered_queue_follows_only_what_matches_and_tells_of_an_erasure(tabs, admin):
     admin.publish(one_decision(spotCheckRate=1))
     admin.start(doubtful("an escalation"))
@@ -195,7 +169,6 @@ def test_a_filtered_queue_follows_only_what_matches_and_tells_of_an_erasure(tabs
     assert pending(admin) == 1
 
 
-@pytest.mark.long
 def test_the_inspector_answers_and_the_trace_cancels_after_asking(tabs, admin):
     admin.publish(then_tasks())
     approved, rejected, overridden = admin.start_many([doubtful("x")] * 3)
@@ -226,7 +199,6 @@ def test_the_inspector_answers_and_the_trace_cancels_after_asking(tabs, admin):
     look_at(page, "trace-earlier")
 
 
-@pytest.mark.long
 def test_two_people_resolve_one_appeal(tabs, admin):
     admin.publish(one_decision() | {"keepInputDays": 1})
     run = admin.start({"text": "The vase came in pieces."}, reference="CLM-2291")
@@ -262,7 +234,6 @@ def test_two_people_resolve_one_appeal(tabs, admin):
     look_at(first, "inspector-corrected")
 
 
-@pytest.mark.long
 def test_a_privacy_officer_reports_holds_and_erases(tabs, admin):
     admin.publish(then_tasks())
     subject = "<b>customer</b>-" + "0123456789" * 9
@@ -301,7 +272,6 @@ def test_a_privacy_officer_reports_holds_and_erases(tabs, admin):
     assert (admin.run(run)["subject"], len(admin.events(kind="erasure"))) == (None, 1)
 
 
-@pytest.mark.long
 def test_a_reviewers_pages_are_accessible_when_empty_and_when_crowded(tabs, admin):
     page = tabs.open(admin.as_new("reviewer"), "/runs")
     for path in ("/runs", "/queue", "/queue/all"):

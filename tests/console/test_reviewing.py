@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from decision_ledger.evidence import verify_receipt
 from tests.console.browsing import click, download, press
-from tests.console.reviewing import answer, doubtful, inspector, settled
+from tests.console.reviewing import answer, doubtful, inspector, pending, settled
 from tests.support.provider import refuses, says
 from tests.support.workflows import FALLBACK, one_decision, then_tasks
 
@@ -48,6 +48,25 @@ def test_the_queue_is_cleared_by_keyboard_oldest_first(tabs, admin):
         ("dismiss", "approval", "approved"),
     ]
     assert decisions[0]["escalation"]["note"] == "are 2 keys typed here"
+
+
+def test_a_double_press_or_click_answers_one_item(tabs, admin):
+    admin.publish(then_tasks())
+    admin.start_many([doubtful("x")] * 3)
+    page = tabs.open(admin, "/queue")
+    page.clock.install(time=0)
+    page.clock.pause_at(60)  # From here on, the page's time passes only when the test says so.
+    press(page, "a")
+    box = page.get_by_role("button", name="Approve").bounding_box()
+    for _ in range(3):
+        page.clock.run_for(300)
+        page.keyboard.press("a")
+        page.mouse.click(box["x"] + 20, box["y"] + 10)
+    assert (page.locator("form[aria-busy]").count(), pending(admin)) == (0, 2)
+
+    page.clock.run_for(600)
+    press(page, "a")
+    assert pending(admin) == 1
 
 
 def test_a_key_that_is_held_down_answers_one_item(tabs, admin):
