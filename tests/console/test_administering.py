@@ -80,6 +80,7 @@ def test_a_key_is_made_with_its_limits(service, api):
 
 
 @on_sqlite
+@pytest.mark.long
 def test_a_subscription_that_is_refused_says_which_field_is_wrong(api, receiver):
     visitor = Visitor.signed_in(api)
     form = hidden_fields(visitor.get("/subscriptions"), "/subscriptions") | {"url": f"{receiver.url}/hook"}

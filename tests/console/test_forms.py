@@ -71,6 +71,7 @@ def test_a_form_is_acted_on_once_however_often_it_is_sent(api):
 
 
 @on_sqlite
+@pytest.mark.long
 def test_a_form_that_was_refused_can_be_sent_again(api):
     visitor = Visitor.signed_in(api)
     form = hidden_fields(visitor.get("/settings"), "/settings") | {"workflows.approval": "true"}

@@ -122,6 +122,7 @@ def test_an_id_token_must_be_this_sign_ins_and_give_a_persons_role(service, api,
 @pytest.mark.parametrize(
     "service", [{"client_secret_env": "CLIENT_SECRET", "claims_from": "access_token", "hours": 1}], indirect=True
 )
+@pytest.mark.long
 def test_a_client_with_a_secret_whose_roles_are_in_the_access_token(service, api, provider):
     visitor, provider.in_id_token = Visitor(service.http), {"role": None}
     come_back(visitor, answer_for(visitor))
@@ -130,6 +131,7 @@ def test_a_client_with_a_secret_whose_roles_are_in_the_access_token(service, api
     assert not visitor.is_signed_in
 
 
+@pytest.mark.long
 def test_keys_work_while_the_provider_is_down(service, api, provider):
     provider.is_up, visitor = False, Visitor(service.http)
     assert "cannot be used just now" in visitor.read("/sign-in/with/company")
