@@ -25,7 +25,7 @@ from tests.support.processes import Installation
 from tests.support.service import Clock, running
 
 CONSOLE = "https://ledger.example"
-MOCK = "oidc-provider-mock==0.3.4"
+MOCK = ["oidc-provider-mock==0.3.4", "authlib>=1.6,<1.7"]  # It reads attributes that later Authlibs have dropped.
 
 
 @pytest.fixture
@@ -152,9 +152,9 @@ async def test_the_operator_is_told_what_is_amiss(tmp_path, provider):
 
 @pytest.fixture
 def mock_provider(tmp_path):
-    """It gets an environment of its own, so that its dependencies never decide the ledger's."""
+    """It gets an environment of its own, because it needs another Authlib than the ledger does."""
     venv.create(tmp_path / "mock", with_pip=True)
-    subprocess.run([tmp_path / "mock/bin/pip", "install", "--quiet", MOCK], check=True)
+    subprocess.run([tmp_path / "mock/bin/pip", "install", "--quiet", *MOCK], check=True)
     port, user = free_port(), {"sub": "user-1", "name": "internal audit", "groups": ["staff", "audit"]}
     url, options = f"http://localhost:{port}", ["--require-nonce", "true", "--user-claims", json.dumps(user)]
 
