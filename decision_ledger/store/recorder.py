@@ -25,7 +25,7 @@ from decision_ledger.store.examples import EXAMPLES
 from decision_ledger.store.identity import SecretReplaced
 from decision_ledger.store.log import HEADS, LOG
 from decision_ledger.store.private import LEGAL_HOLDS, TEXTS, TOMBSTONES, VAULTS
-from decision_ledger.store.standing import Group, Standing
+from decision_ledger.store.standing import Group, Standing, blank
 from decision_ledger.store.tables import Changes, Row, Session
 
 A = TypeVar("A", bound=Aggregate)
@@ -134,7 +134,7 @@ class Recorder:
     def _planned(self, group: Group, standing: Standing, receipts: dict[Commit, Receipt]) -> Changes:
         """Drops the commands that lost. The others get a receipt, and their entries, projections and text are given."""
         versions = dict.fromkeys(group.streams, 0) | {id: row["sequence"] for id, row in standing["stream"].items()}
-        heads = {id: {"id": id, "sequence": 0, "time": 0, "configured": 0} for id in group.tenants} | standing["head"]
+        heads = {id: blank("head", id) for id in group.tenants} | standing["head"]
         changes, taken_keys = Changes(), set(standing["key"])
         for commit, wanted in group.expected.items():
             if commit.is_stale or not wanted.items() <= versions.items() or commit.idempotency_hash in taken_keys:

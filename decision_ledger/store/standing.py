@@ -43,12 +43,14 @@ class Group:
 
     def guess(self, heads: Mapping[str, Row], key_check: str) -> tuple[Standing, tuple[Any, ...]]:
         """Supposes that nothing stands in the way. It also gives a condition, with its parameters, that tests that."""
-        blank = {"sequence": 0, "time": 0, "configured": 0}
-        rows = [blank | {"what": "stream", "id": id, "sequence": at} for id, at in self.streams.items() if at]
-        rows += [heads[tenant] | {"what": "head"} for tenant in self.tenants]
-        rows.append(blank | {"what": "secret", "id": key_check})
+        rows = [blank("stream", id) | {"sequence": version} for id, version in self.streams.items() if version]
+        rows += [*(dict(heads[tenant]) for tenant in self.tenants), blank("secret", key_check)]
         lines = list(map("{what} {id} {sequence} {time} {configured}".format_map, rows))
         return _sorted_out(rows), (_IS_AS_GUESSED, len(lines), lines, *self._parameters)
+
+
+def blank(what: str, id: str) -> Row:
+    return {"what": what, "id": id, "sequence": 0, "time": 0, "configured": 0}
 
 
 def _sorted_out(rows: list[Row]) -> Standing:
