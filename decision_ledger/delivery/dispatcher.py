@@ -23,7 +23,7 @@ from decision_ledger.store.database import StoreUnavailable
 from decision_ledger.store.deliveries import DELIVERIES, Destination, Progress
 from decision_ledger.store.tables import Changes, Session
 
-_ROUND_SECONDS = 0.25
+_ROUND_SECONDS, _IDLE_SECONDS = 0.25, 1
 _SHORTEST_LEASE_SECONDS = 2
 _PARTING_SECONDS = 2
 _FAULT_PAUSE_SECONDS = 60
@@ -50,6 +50,7 @@ class Dispatcher:
         return max((heads[each.tenant].sequence - standing[each.id].position for each in destinations), default=0)
 
     async def run_forever(self) -> None:
+        rest = self._context.announcements.rests(_ROUND_SECONDS)
         while True:
             self._this_round = asyncio.create_task(self._round())
             try:
@@ -60,7 +61,7 @@ class Dispatcher:
             except Exception as error:
                 log_failure(f"Delivery by {self.channel.name} is waiting", error)
                 await asyncio.sleep(_FAULT_PAUSE_SECONDS)
-            await asyncio.sleep(_ROUND_SECONDS)
+            await rest(_IDLE_SECONDS if self._leased_at is None else _ROUND_SECONDS)
 
     async def close(self) -> None:
         """Call it after the feed has ended. It ends its lease, so that another process need not wait for it."""
@@ -85,7 +86,7 @@ class Dispatcher:
         idle = self._progress.keys() - self._tasks.keys()
         if self._leased_at is not None and (self._progress != self._saved or self._lease_age() > 1 / 3):
             await self._save_and_renew(self._lease_seconds)
-        if self._leased_at is None and await self._database.read(self._is_vacant):
+        if self._leased_at is None and await self._database.fetch(self._is_vacant):
             await self._save_and_renew(self._lease_seconds)
         if self._leased_at is None:
             return
@@ -105,8 +106,10 @@ class Dispatcher:
                 self._tasks[destination.id] = asyncio.create_task(self._deliver(destination, progress))
 
     async def _is_vacant(self, session: Session) -> bool:
-        leader = await leader_leases.leader_of(session, self.channel.name, self._context.now())
-        return leader in (None, self._me) and bool(await self.channel.destinations(session))
+        """This is only a hint, since the lease is taken under a lock."""
+        if not await self.channel.destinations(session):
+            return False
+        return await leader_leases.leader_of(session, self.channel.name, self._context.now()) in (None, self._me)
 
     async def _save_and_renew(self, seconds: float) -> None:
         began, job, renewing = time.monotonic(), self.channel.name, self._leased_at is not None

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from decision_ledger.domain import events as ev
-from decision_ledger.domain.times import to_micros
+from decision_ledger.domain.times import time_of, to_micros
 from decision_ledger.store.entries import Entry
 from decision_ledger.store.tables import Changes, Session, Table
 
@@ -22,9 +22,10 @@ _SELECT = """
     ) AS size FROM {} w
 """
 # An escalation that keeps waiting has no timer on its run.
-_FALLING_DUE = """
+_MAY_FALL_DUE = "status = 'pending' AND due_at IS NOT NULL AND told_overdue IS NULL"
+_FALLING_DUE = f"""
     (SELECT 'run_' || substr(id, 5, 20) AS id, tenant FROM escalations e
-    WHERE status = 'pending' AND due_at IS NOT NULL AND told_overdue IS NULL AND due_at <= ? AND NOT (tenant = ANY(?))
+    WHERE {_MAY_FALL_DUE} AND due_at <= ? AND NOT (tenant = ANY(?))
     AND NOT EXISTS (SELECT 1 FROM work WHERE work.id = 'run_' || substr(e.id, 5, 20)) ORDER BY due_at LIMIT ?)
 """
 _OF_WORKFLOWS = "AND EXISTS (SELECT 1 FROM runs r WHERE r.id = w.id AND r.workflow = ANY(?))"
@@ -71,6 +72,15 @@ async def arrivals(session: Session, tenant: str, queues: list[str], after: int,
     within = "tenant = ? AND queue = ANY(?) AND sequence > ? AND sequence <= ?"
     sql = f"SELECT queue, count(*) AS count FROM work WHERE {within} GROUP BY queue"
     return {row["queue"]: row["count"] for row in await session.all(sql, tenant, queues, after, upto)}
+
+
+async def next_due(session: Session) -> datetime | None:
+    """Nothing is due before this. It is much cheaper to ask than `due`."""
+    sql = f"""
+        SELECT (SELECT min(wake_at) FROM work WHERE wake_at IS NOT NULL) AS timer,
+        (SELECT min(due_at) FROM escalations WHERE {_MAY_FALL_DUE}) AS escalation
+    """
+    return time_of(min(filter(None, (await session.all(sql))[0].values()), default=None))
 
 
 async def due(session: Session, now: datetime, but_tenants: list[str], limit: int) -> list[Waiting]:

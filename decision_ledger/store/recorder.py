@@ -9,7 +9,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import orjson
-from eventsourcing.application import project_aggregate
 from eventsourcing.persistence import StoredEvent
 
 from decision_ledger.domain.aggregate import Aggregate
@@ -53,7 +52,10 @@ async def load(session: Session, kind: type[A], id: str, tenant: str | None = No
 
 
 def replayed(kind: type[A], stream: Iterable[StoredEvent], tenant: str | None = None) -> A | None:
-    found: Aggregate | None = project_aggregate(None, map(MAPPER.to_domain_event, stream))
+    """`project_aggregate` does the same, but its check of each event's protocol takes longer than all the rest."""
+    found: Aggregate | None = None
+    for stored in stream:
+        found = MAPPER.to_domain_event(stored).mutate(found)
     return found if isinstance(found, kind) and tenant in (None, found.tenant) else None
 
 

@@ -1,6 +1,5 @@
 """What both stores promise. Each test runs on SQLite and on PostgreSQL."""
 
-from decision_ledger.store.standing import Group
 import asyncio
 import gc
 import json
@@ -28,6 +27,7 @@ from decision_ledger.store.leases import LEASES
 from decision_ledger.store.migrations import WrongLedger
 from decision_ledger.store.private import TEXTS
 from decision_ledger.store.recorder import load, select_events
+from decision_ledger.store.standing import Group
 from decision_ledger.wiring import open_database, open_ledger
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)

@@ -25,7 +25,7 @@ from decision_ledger.store.tables import Changes, Row, Session
 from decision_ledger.store.tree import CHECKPOINTS, Tree, Trust
 
 _AT_ONCE = 5000
-_EVERY_SECONDS = 0.5
+_EVERY_SECONDS, _IDLE_SECONDS = 0.5, 3
 _QUIET_SECONDS = 60
 WRONG_KEY = (
     "The signing key does not match this database. Set LEDGER_SIGNING_KEY to the current one, restore signing.key in "
@@ -99,8 +99,9 @@ class Notary:
 
     async def run_forever(self) -> None:
         complained: dict[str, float] = {}
+        rest = self._context.announcements.rests(_EVERY_SECONDS)
         while True:
-            await asyncio.sleep(_EVERY_SECONDS)
+            await rest(_IDLE_SECONDS)
             for tenant, error in (await self.catch_up()).items():
                 if time.monotonic() > complained.get(tenant, 0):
                     complained[tenant] = time.monotonic() + _QUIET_SECONDS
@@ -113,7 +114,7 @@ class Notary:
     async def catch_up(self) -> dict[str, BaseException]:
         """Signs for every tenant that has new entries, and says what went wrong for any, outages aside."""
         try:
-            tenants = list({*await self._database.read(tree.tenants_to_sign), *self._lost})
+            tenants = list({*await self._database.fetch(tree.tenants_to_sign), *self._lost})
         except StoreUnavailable:
             return {}
         results = await asyncio.gather(*map(self.checkpoint, tenants), return_exceptions=True)

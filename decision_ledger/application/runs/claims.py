@@ -20,6 +20,7 @@ from decision_ledger.store.database import StoreUnavailable
 from decision_ledger.store.log import how_many_fit
 
 _AT_ONCE = 100
+_STEP_SECONDS = 3
 
 
 class _Want(NamedTuple):
@@ -27,6 +28,12 @@ class _Want(NamedTuple):
     most: int
     most_bytes: int
     tried: list[str]
+
+
+def _end_of(wait_seconds: float) -> float:
+    """Long waits end a little early, in step, so that idle workers ask again together and share their queries."""
+    end = time.monotonic() + wait_seconds
+    return end - end % _STEP_SECONDS if wait_seconds >= 10 * _STEP_SECONDS else end
 
 
 class Claims:
@@ -41,7 +48,7 @@ class Claims:
     ) -> list[Task]:
         """Leases up to `limit` tasks, longest waiting first. A worker that has `left` is granted nothing."""
         check_queue(caller, queue)
-        line, deadline = Line.of(caller, queue), time.monotonic() + wait_seconds
+        line, deadline = Line.of(caller, queue), _end_of(wait_seconds)
         left = left or asyncio.Future()
         if not wait_seconds:
             return await self._claim_ready(caller, line, limit, left)

@@ -5,8 +5,8 @@ Every process runs these. When two fire the same timer, the run's version lets o
 
 import asyncio
 import time
-from collections import defaultdict
-from itertools import starmap
+from collections import defaultdict, deque
+from itertools import islice, starmap
 
 from decision_ledger.application.runs.deciding import Decider
 from decision_ledger.application.transaction import Transactions, retry_on_conflict
@@ -17,8 +17,11 @@ from decision_ledger.store import leases
 from decision_ledger.store.database import StoreUnavailable, working_for
 from decision_ledger.store.log import how_many_fit
 
-_AT_ONCE = 200
+_AT_ONCE = 1000
+_TURNS_AT_ONCE = 3
 _SET_ASIDE_SECONDS = 60
+_IDLE_SECONDS = 1
+"""A process that commits nothing looks this often for timers that others have set."""
 
 
 class Timers:
@@ -26,6 +29,7 @@ class Timers:
 
     def __init__(self, transactions: Transactions, decider: Decider) -> None:
         self._transactions, self._context, self._decider = transactions, transactions.context, decider
+        self._rest = self._context.announcements.rests(self._context.options.tick_seconds)
         self._broken: dict[str, float] = {}
         self._firing: dict[str, asyncio.Task[None]] = {}
 
@@ -49,6 +53,11 @@ class Timers:
 
     async def _tick(self) -> bool:
         """Starts on what is due, and waits until more may be. Says whether it saw the database do all that it asked."""
+        if not self._firing:
+            first = await self._context.database.look_up(work_queues.next_due)
+            if (seconds := (first - self._context.now()).total_seconds() if first else _IDLE_SECONDS) > 0:
+                await self._rest(min(seconds, _IDLE_SECONDS))
+                return True
         due, tick = await self._due(), self._context.options.tick_seconds
         for tenant, runs in due.items():
             self._firing[tenant] = asyncio.create_task(self._fire_or_pause(tenant, runs))
@@ -80,20 +89,27 @@ class Timers:
 
     async def _fire_all(self, tenant: str, due: list[Waiting]) -> int:
         working_for.set(tenant)
-        shares, fired = self._transactions.shares, 0
-        while due:
-            shares.note_active(tenant)
-            count = how_many_fit((run.size for run in due[: shares.width(tenant)]), self._context.limits.page_bytes)
-            ids, due = [run.id for run in due[:count]], due[count:]
-            results = await asyncio.gather(*(self._fire(tenant, id) for id in ids), return_exceptions=True)
-            for id, result in zip(ids, results, strict=True):
-                if isinstance(result, StoreUnavailable):
-                    raise result
-                if isinstance(result, BaseException):  # it is set aside, so that it holds up no other run
-                    log_failure(f"The timer of {id} failed", result)
-                    self._broken[id] = time.monotonic() + _SET_ASIDE_SECONDS
-            fired += sum(result is True for result in results)
-            await shares.give_way(tenant)
+        shares, waiting, fired = self._transactions.shares, deque(due), 0
+
+        async def fire_in_turns() -> None:
+            nonlocal fired
+            while waiting:
+                shares.note_active(tenant)
+                sizes = (run.size for run in islice(waiting, shares.width(tenant)))
+                ids = [waiting.popleft().id for _ in range(how_many_fit(sizes, self._context.limits.page_bytes))]
+                results = await asyncio.gather(*(self._fire(tenant, id) for id in ids), return_exceptions=True)
+                for id, result in zip(ids, results, strict=True):
+                    if isinstance(result, StoreUnavailable):
+                        waiting.clear()
+                        raise result
+                    if isinstance(result, BaseException):  # It is set aside, so that it holds up no other run.
+                        log_failure(f"The timer of {id} failed", result)
+                        self._broken[id] = time.monotonic() + _SET_ASIDE_SECONDS
+                fired += sum(result is True for result in results)
+                await shares.give_way(tenant)
+
+        # With several, the database works on one's runs while this process works on another's.
+        await asyncio.gather(*(fire_in_turns() for _ in range(1 if shares.has_company(tenant) else _TURNS_AT_ONCE)))
         return fired
 
     @retry_on_conflict
