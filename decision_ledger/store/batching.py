@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence, Sized
 from typing import Generic, TypeVar
 
 from decision_ledger.store.database import Database, Query
@@ -10,11 +10,13 @@ from decision_ledger.store.database import Database, Query
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_TURNS_TO_JOIN, _WORTH_A_TRIP = 12, 32
+
 
 class Batcher(Generic[Item, Result]):
     """Hands all the items that wait in a named queue to `handle`, one batch at a time. Queues do not wait for others.
 
-    There is no timer: a lone item leaves at once, and batches grow only while the last one is under way. An item's
+    There is no timer: a lone item leaves at once, and batches grow only while the process has other work. An item's
     batch always starts after it was submitted. `handle` returns a result or an exception for each item; if it raises,
     the batch and all that waited behind it get that error, so that callers do not queue up behind a dead database.
     """
@@ -27,6 +29,7 @@ class Batcher(Generic[Item, Result]):
         """`weigh` gives the share of a batch that an item takes."""
         self._handle, self._weigh = handle, weigh
         self._queues: dict[str, deque[tuple[Item, asyncio.Future[Result]]]] = {}
+        self._is_busy = False
         self._draining: dict[str, asyncio.Task[None]] = {}
 
     def submit(self, item: Item, queue: str = "") -> asyncio.Future[Result]:
@@ -39,6 +42,7 @@ class Batcher(Generic[Item, Result]):
     async def _drain(self, queue: str) -> None:
         waiting = self._queues[queue]
         while waiting:
+            await self._let_more_join(waiting)
             items, futures, weight = [], [], 0.0
             while waiting and weight < 1:
                 item, future = waiting.popleft()
@@ -59,6 +63,13 @@ class Batcher(Generic[Item, Result]):
                 else:
                     future.set_result(result)
         del self._queues[queue], self._draining[queue]
+
+    async def _let_more_join(self, waiting: Sized) -> None:
+        """A trip costs as much as several items. Turns of the loop take no time unless others have work to do."""
+        for _ in range(_TURNS_TO_JOIN if self._is_busy else 0):
+            if len(waiting) < _WORTH_A_TRIP:
+                await asyncio.sleep(0)
+        self._is_busy = len(waiting) > 1
 
     async def finish(self) -> None:
         await asyncio.gather(*self._draining.values())
