@@ -88,7 +88,8 @@ def main():
     needed = WAITING + len(_CASES) * (_WARM_UP + options.answers)
 
     with busy_ledger(options.folder, options.decisions, needed) as (client, pending), sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
+        # Without a graphics card, Chromium would emulate one on the cores that the server needs.
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
         page = browser.new_page(base_url=client.url, viewport={"width": 1280, "height": 900})
         page.add_init_script(_TIME_ANSWERS)
         page.goto("/sign-in")

@@ -36,6 +36,11 @@ ESCALATIONS = Table(
 )
 
 _OVERDUE = "(t.status = 'pending' AND t.due_at IS NOT NULL AND t.due_at <= ?)"
+# Drafts are few and have an index, so a count need not look up each escalation's decision.
+_NOT_OF_A_DRAFT = """NOT EXISTS (
+    SELECT 1 FROM decisions d
+    WHERE d.id = t.decision_id AND d.tenant = ? AND d.workflow_version IS NULL AND d.run_id IS NOT NULL
+)"""
 
 
 def project(entry: Entry, changes: Changes) -> None:
@@ -112,6 +117,9 @@ async def _listing(session: Session, tenant: str, now: datetime, filters: Filter
     if (overdue := filters.get("overdue")) is not None:
         listing.where(_OVERDUE if overdue else f"NOT {_OVERDUE}", to_micros(now))
     await narrow_by_attributes(session, listing, "escalations", filters)
+    if filters.get("draft") is False:
+        listing.where(_NOT_OF_A_DRAFT, tenant)
+        filters = {**filters, "draft": None}
     narrow_by_version(made := Listing("SELECT t.id FROM decisions t", tenant), filters)
     listing.within("decision_id", made)
     narrow_by_vault(named := Listing("SELECT 'esc_' || substr(t.id, 5) FROM decisions t", tenant), filters, "stem")

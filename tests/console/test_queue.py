@@ -62,6 +62,14 @@ def test_filters_last_from_item_to_item(api, visitor):
     assert ("must be name:value pairs" in refused, "What should happen?" in refused) == (True, False)
 
 
+def test_drafts_can_be_left_out_or_picked_out(api, visitor):
+    api.publish(one_decision())
+    draft, published = (api.start(doubtful("x"), draft=is_draft) for is_draft in (True, False))
+    for run, only in ((draft, "draft=true"), (published, "draft=false")):
+        assert led_to(visitor.get(f"/queue?{only}")) == f"{item(run)}?{only}"
+        assert "1 of 1," in visitor.read(f"/queue/all?{only}")
+
+
 def test_every_item_can_be_reached_however_many_wait(api, visitor):
     api.publish(one_decision())
     api.start_many([doubtful("x")] * 53)

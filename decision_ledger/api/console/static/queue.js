@@ -1,6 +1,6 @@
 // The review queue's live updates.
 
-const FRESH_MS = 500;
+const FRESH_MS = 250;
 
 const part = (id) => document.getElementById(id);
 let source;
