@@ -62,6 +62,7 @@ def test_filters_last_from_item_to_item(api, visitor):
     assert ("must be name:value pairs" in refused, "What should happen?" in refused) == (True, False)
 
 
+@pytest.mark.long
 def test_drafts_can_be_left_out_or_picked_out(api, visitor):
     api.publish(one_decision())
     draft, published = (api.start(doubtful("x"), draft=is_draft) for is_draft in (True, False))
@@ -70,6 +71,7 @@ def test_drafts_can_be_left_out_or_picked_out(api, visitor):
         assert "1 of 1," in visitor.read(f"/queue/all?{only}")
 
 
+@pytest.mark.long
 def test_every_item_can_be_reached_however_many_wait(api, visitor):
     api.publish(one_decision())
     api.start_many([doubtful("x")] * 53)
@@ -90,6 +92,7 @@ def test_every_item_can_be_reached_however_many_wait(api, visitor):
 
 
 @on_sqlite
+@pytest.mark.long
 def test_a_key_that_is_limited_to_a_workflow_neither_meets_nor_counts_another(api):
     for name in ("other", "flow"):
         api.publish(one_decision(), name)
@@ -124,6 +127,7 @@ def test_the_queue_and_the_inspector_say_why_a_case_is_here(api, visitor):
 
 
 @on_sqlite
+@pytest.mark.long
 def test_the_inspector_shows_a_callers_own_answer_and_the_shadows(api, visitor):
     api.publish(claims(shadow={"adapter": "second"}))
     run = api.start(SMALL | {"second": says("refund", 0.7)}, **answered(model="fraud-7"))
@@ -159,6 +163,7 @@ def test_nested_json_is_shown_as_fields_even_inside_a_text(api, visitor):
 
 
 @on_sqlite
+@pytest.mark.long
 def test_a_spot_check_that_is_erased_or_expired_asks_for_no_answer(service, api):
     api.publish(one_decision(spotCheckRate=1))
     erased, expired = api.start_many([{}, {}])
@@ -221,6 +226,7 @@ def test_a_trace_marks_the_route_taken_and_where_the_run_was_cut_short(api, visi
 
 
 @on_sqlite
+@pytest.mark.long
 def test_the_inspector_answers_an_escalation_once(api, visitor):
     api.publish(then_tasks())
     approved, rejected = api.start_many([doubtful("x")] * 2)
