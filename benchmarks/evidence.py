@@ -1,6 +1,6 @@
 """Exports and `verify`: their rates beside the release's, and their memory at both sizes of large.py's ledger.
 
-    python benchmarks/evidence.py FOLDER [rates] [memory]
+    python benchmarks/evidence.py FOLDER [rates] [memory] [--rounds 3]
 
 Each `verify` is the whole command, start-up included. For memory, each export has a newly started server. Linux only.
 """
@@ -29,7 +29,7 @@ def verify(command, file, vkey):
     return time.perf_counter() - began, peak
 
 
-def rates(kept, file):
+def rates(kept, file, rounds):
     size, *_ = kept["tree"]
     print(f"| {int(size):,} decisions, a second | {RELEASE} | Now | Ratio |\n|---|---|---|---|")
     with ExitStack() as stack:
@@ -37,13 +37,13 @@ def rates(kept, file):
         urls = kept["release"][size], kept["tree"][size]
         clients = [stack.enter_context(served(kept, *each)) for each in zip(urls, commands, strict=True)]
         for format in FORMATS:
-            taken = in_turn(3, lambda client, format=format: seconds(lambda: client.export(format, file)), clients)
+            taken = in_turn(rounds, lambda client, format=format: seconds(lambda: client.export(format, file)), clients)
             compare(f"`export {format}`", [[int(size) / each for each in one] for one in taken])
         vkey = clients[1].verifier_keys().vkey
-    compare("`verify`", in_turn(3, lambda command: int(size) / verify(command, file, vkey)[0], commands))
+        compare("`verify`", in_turn(rounds, lambda command: int(size) / verify(command, file, vkey)[0], commands))
 
 
-def memory(kept, file):
+def memory(kept, file, _):
     print("\n| | Seconds | Peak MB |\n|---|---|---|")
 
     def export(url, format, **options):
@@ -63,10 +63,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("jobs", nargs="*", default=list(jobs))
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         for name in options.jobs:
-            jobs[name](kept_in(options.folder), f"{folder}/export")
+            jobs[name](kept_in(options.folder), f"{folder}/export", options.rounds)
 
 
 if __name__ == "__main__":
