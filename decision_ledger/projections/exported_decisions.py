@@ -1,9 +1,8 @@
 """Decisions for an export, as plain values or as whole columns: a model for each would take most of the time."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Sequence
 from datetime import datetime
-from itertools import repeat
 from typing import Any
 
 import orjson
@@ -29,7 +28,6 @@ _STORED = (
     *(field.name for field in FIELDS if field.changes),
     *("id", "sequence", "changed", "run_id", "attributes", "spot_check_rate", "shadow"),
 )
-_OF_THE_ROW = {*_STORED, "subject", "reference", "actor_name"}
 _LARGE_ENTRY = 8192
 _SELECT = f"""
     SELECT {", ".join(f"t.{name}" for name in _STORED)}, (
@@ -64,24 +62,16 @@ def plain(row: Row) -> Row:
     return orjson.loads(as_json(worded(Decision(**decision), row["wording"]))) if row.get("wording") else decision
 
 
-def in_columns(rows: list[Row], names: Iterable[str]) -> list[list[Any]]:
-    """Gives what `flat` would, much more quickly, for rows that have no `wording`."""
-    entries = [orjson.loads(row["state"]) for row in rows]
-    made = [entry["data"] for entry in entries]
+def in_columns(rows: list[Row], names: Collection[str]) -> list[Sequence[Any]]:
+    """Gives what `flat` would, more quickly, for rows that have no `wording`."""
 
-    def column(name: str) -> list[Any]:
-        match name:
-            case "created_at":
-                return [entry["time"] for entry in entries]
-            case "threshold":
-                return [each[name] and each[name]["value"] for each in made]
-            case "supplied_by":
-                return [_supplier(each["attempts"]) for each in made]
-            case "final":
-                return [bool(row[name]) for row in rows]
-        return list(map(dict.get, rows if name in _OF_THE_ROW else made, repeat(name)))
+    def cells_of(row: Row) -> tuple[Any, ...]:
+        made = (entry := orjson.loads(row["state"]))["data"]
+        made.update(row, created_at=entry["time"], final=bool(row["final"]), supplied_by=_supplier(made["attempts"]))
+        made["threshold"] = made["threshold"] and made["threshold"]["value"]
+        return tuple(map(made.get, names))
 
-    return list(map(column, names))
+    return list(zip(*map(cells_of, rows), strict=True))
 
 
 def _supplier(attempts: list[Row]) -> str | None:

@@ -3,8 +3,9 @@
 import asyncio
 import io
 import os
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from importlib import import_module
+from itertools import chain
 from typing import Any
 
 import orjson
@@ -14,9 +15,10 @@ from decision_ledger.domain.errors import invalid
 from decision_ledger.evidence.sheets import csv_header, csv_lines
 
 Columns = Mapping[str, type]
-Cells = AsyncIterator[list[list[Any]]]
+Cells = AsyncIterator[list[Sequence[Any]]]
 """Each page is a list of columns."""
 
+_ARROW_ROWS = 1000
 _ROW_GROUP, _ROW_GROUP_BYTES = 5000, 32 * 2**20
 
 
@@ -70,7 +72,7 @@ async def as_parquet(pages: Cells, columns: Columns) -> AsyncIterator[bytes]:
     schema = pyarrow.schema({name: types[kind] for name, kind in columns.items()})
     drain, batches = Drain(), []
     with ParquetWriter(drain, schema, compression="zstd") as writer:
-        async for page in pages:
+        async for page in pages if "input" in columns else _joined(pages):  # Inputs can be large.
             if page[0]:
                 batches.append(pyarrow.record_batch(page, schema=schema))
             if sum(map(len, batches)) >= _ROW_GROUP or sum(each.nbytes for each in batches) >= _ROW_GROUP_BYTES:
@@ -79,3 +81,19 @@ async def as_parquet(pages: Cells, columns: Columns) -> AsyncIterator[bytes]:
             yield drain.taken()
         writer.write_table(pyarrow.Table.from_batches(batches, schema))
     yield drain.taken()
+
+
+async def _joined(pages: Cells) -> Cells:
+    """Arrow is slow to begin each column, so it is given many rows at once."""
+    held: list[list[Sequence[Any]]] = []
+
+    def as_one() -> list[Sequence[Any]]:
+        return [list(chain.from_iterable(parts)) for parts in zip(*held, strict=True)]
+
+    async for page in pages:
+        held.append(page)
+        if sum(len(each[0]) for each in held) >= _ARROW_ROWS:
+            yield as_one()
+            held.clear()
+    if held:
+        yield as_one()

@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,7 +17,7 @@ from decision_ledger.store.database import Query
 from decision_ledger.store.tables import Row, Session
 
 _PAGE, _PAGE_IN_COMPANY = 2000, 50
-_SLICE = 250
+_SLICE = 100
 """What is made of this many rows still fits the processor's cache."""
 _PRIVATE_COLUMNS = {
     "actions": ("actor_name", "reference", "note"),
@@ -54,12 +54,12 @@ class Selection(ABC):
     def flat(self, row: Row) -> Row:
         """Makes each of a row's values fit one cell."""
 
-    async def cells(self, names: Collection[str]) -> AsyncIterator[list[list[Any]]]:
+    async def cells(self, names: Collection[str]) -> AsyncIterator[list[Sequence[Any]]]:
         """Gives some rows at a time, as a list for each of these columns."""
         async for page in self.pages():
             yield self._in_columns(page, names)
 
-    def _in_columns(self, page: list[Row], names: Collection[str]) -> list[list[Any]]:
+    def _in_columns(self, page: list[Row], names: Collection[str]) -> list[Sequence[Any]]:
         rows = list(map(self.flat, page))
         return [[row[name] for row in rows] for name in names]
 
@@ -112,7 +112,7 @@ class Decisions(Selection):
                 yield rows[at : at + _SLICE]
                 await asyncio.sleep(0)  # Requests, and the reading of the next page, go on in between.
 
-    async def cells(self, names: Collection[str]) -> AsyncIterator[list[list[Any]]]:
+    async def cells(self, names: Collection[str]) -> AsyncIterator[list[Sequence[Any]]]:
         async for rows in self._chosen():
             if self.with_input or any(row.get("wording") for row in rows):
                 async for page in self._as_plain(rows):
