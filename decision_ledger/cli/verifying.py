@@ -1,9 +1,9 @@
 """Checks evidence: a bundle, a receipt, a checkpoint, an archive, or the live database."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, TypeVar
 
 import typer
 
@@ -15,6 +15,8 @@ from decision_ledger.evidence import Cosignature, NotVerified, verify_archive, v
 from decision_ledger.evidence.bundle import described
 from decision_ledger.evidence.notes import LONGEST_NOTE, Checkpoint, base64, cosignatures_in, stated_size
 from decision_ledger.evidence.parsing import keys_in
+
+T = TypeVar("T")
 
 _LARGEST_RECEIPT = 4 * 2**20
 
@@ -76,16 +78,15 @@ def _cosigned(cosignatures: Sequence[Cosignature]) -> Iterator[str]:
     return (f"  Witness  {each.witness} cosigned at {each.time:%Y-%m-%dT%H:%M:%SZ}" for each in cosignatures)
 
 
-def _verify_bundle(file: Path, demands: _Demands) -> None:
+def _with_progress(check: Callable[..., T], path: Path, demands: _Demands) -> T:
     with progress() as bar:
         task = bar.add_task("Verifying", total=1)
-        proved = verify_bundle(
-            file,
-            demands.keys,
-            since=demands.older,
-            witnesses=demands.witnesses,
-            progress=lambda share: bar.update(task, completed=share),
-        )
+        options = {"since": demands.older, "witnesses": demands.witnesses}
+        return check(path, demands.keys, **options, progress=lambda share: bar.update(task, completed=share))
+
+
+def _verify_bundle(file: Path, demands: _Demands) -> None:
+    proved = _with_progress(verify_bundle, file, demands)
     tell(
         demands.as_json,
         asdict(proved),
@@ -103,15 +104,7 @@ def _verify_bundle(file: Path, demands: _Demands) -> None:
 
 
 def _verify_archive(folder: Path, demands: _Demands) -> None:
-    with progress() as bar:
-        task = bar.add_task("Verifying", total=1)
-        proved = verify_archive(
-            folder,
-            demands.keys,
-            since=demands.older,
-            witnesses=demands.witnesses,
-            progress=lambda share: bar.update(task, completed=share),
-        )
+    proved = _with_progress(verify_archive, folder, demands)
     tell(
         demands.as_json,
         asdict(proved),

@@ -176,3 +176,7 @@ def post(record: type[R], segments: Sequence[object], body: Any = None, **option
 def those_set(**fields: Any) -> dict[str, Any]:
     """An older server refuses a field that it does not know, even a null one."""
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def if_match(revision: int | None) -> dict[str, str | None]:
+    return {"If-Match": None if revision is None else f'"{revision}"'}

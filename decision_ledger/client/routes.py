@@ -1,17 +1,13 @@
-"""The methods that both clients have."""
+"""The methods that both clients have. Those for runs and the decisions in them are here."""
 
-import json
 import uuid
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import date
-from typing import Any, TypeVar, Unpack
+from typing import Any, Unpack
 
-from pydantic import ValidationError
-
-from decision_ledger.client import changes as c
 from decision_ledger.client import records as r
+from decision_ledger.client.admin_routes import AdminRoutes
 from decision_ledger.client.arguments import Answers, DecisionFilters, Period, RunFilters, as_completion
 from decision_ledger.client.audit_routes import AuditRoutes
 from decision_ledger.client.calls import (
@@ -20,137 +16,16 @@ from decision_ledger.client.calls import (
     Call,
     endpoint,
     get,
-    given_fields,
+    if_match,
     listing,
     path,
     post,
     those_set,
 )
-from decision_ledger.client.learning import ExampleCount, TaughtItem, TrainedModel
-
-R = TypeVar("R", bound=r.Record)
+from decision_ledger.client.event_routes import EventRoutes
 
 
-def _unless_proposed(record: type[R]) -> Callable[[bytes], R | c.Proposed]:
-    def parse(reply: bytes) -> R | c.Proposed:
-        with suppress(ValidationError):
-            return c.Proposed.model_validate_json(reply)
-        return record.model_validate_json(reply)
-
-    return parse
-
-
-def _if_match(revision: int | None) -> dict[str, str | None]:
-    return {"If-Match": None if revision is None else f'"{revision}"'}
-
-
-class Routes(AuditRoutes):
-    # Workflows
-
-    @endpoint
-    def save_workflow(self, name: str, document: Mapping[str, Any], *, revision: int | None = None) -> Call[r.Draft]:
-        """Saves the draft; with `revision`, only if that is still the current one."""
-        return Call("PUT", path("workflows", name), r.Draft.model_validate_json, document, headers=_if_match(revision))
-
-    @endpoint
-    def publish(
-        self,
-        name: str,
-        *,
-        revision: int | None = None,
-        note: str | None = None,
-        from_version: int | None = None,
-        replaces: int | None = None,
-    ) -> Call[r.Published | c.Proposed]:
-        """Publishes the draft or, with `from_version`, that version again. Under approval it is only proposed."""
-        body = those_set(note=note, from_version=from_version, replaces=replaces) or None
-        to = path("workflows", name, "publish")
-        return Call("POST", to, _unless_proposed(r.Published), body, headers=_if_match(revision))
-
-    @endpoint
-    def try_workflow(
-        self,
-        name: str,
-        input: Any,
-        *,
-        version: int | None = None,
-        attributes: Mapping[str, str | None] | None = None,
-        answers: Answers | None = None,
-    ) -> Call[c.Tried]:
-        """Asks the real models about the draft, or a version, and makes no run."""
-        body = {"input": input} | those_set(version=version, attributes=attributes, answers=answers)
-        return post(c.Tried, ["workflows", name, "try"], body)
-
-    @listing
-    def versions(self, name: str) -> Call[r.Page[c.VersionSummary]]:
-        """Lists a workflow's versions, newest first."""
-        return get(r.Page[c.VersionSummary], "workflows", name, "versions")
-
-    @endpoint
-    def diff(self, name: str, before: int | str | None = None, after: int | str | None = None) -> Call[c.Differences]:
-        """Each is a version or `draft`. By default it goes from the latest version to the draft."""
-        return get(c.Differences, "workflows", name, "diff", **{"from": before, "to": after})
-
-    @endpoint
-    def release_brake(self, name: str, node: str, *, note: str | None = None) -> Call[c.StepReleased | c.Proposed]:
-        to = path("workflows", name, "steps", node, "release")
-        return Call("POST", to, _unless_proposed(c.StepReleased), {"note": note})
-
-    @endpoint
-    def teach(self, name: str, node: str, examples: Iterable[Mapping[str, Any]]) -> Call[list[TaughtItem]]:
-        """Gives a step examples. Each has `state` and `outcome`, and may have a `subject`."""
-        to, items = path("workflows", name, "steps", node, "examples"), r.Items[TaughtItem].model_validate_json
-        return Call("POST", to, lambda reply: items(reply).items, {"examples": list(examples)}, repeatable=True)
-
-    @endpoint
-    def example_counts(self, name: str, node: str) -> Call[list[ExampleCount]]:
-        """Counts a step's examples by outcome, commonest first."""
-        items = r.Items[ExampleCount].model_validate_json
-        return Call("GET", path("workflows", name, "steps", node, "examples"), lambda reply: items(reply).items)
-
-    @endpoint
-    def train(self, name: str, node: str) -> Call[TrainedModel]:
-        """Trains a step's next model, and waits up to an hour for it."""
-        return Call(
-            "POST", path("workflows", name, "steps", node, "train"), TrainedModel.model_validate_json, waits=3600
-        )
-
-    @listing
-    def trained_models(self, name: str, node: str) -> Call[r.Page[TrainedModel]]:
-        """Lists a step's models, newest first."""
-        return get(r.Page[TrainedModel], "workflows", name, "steps", node, "models")
-
-    @endpoint
-    def workflow(self, name: str) -> Call[r.Draft]:
-        return get(r.Draft, "workflows", name)
-
-    @endpoint
-    def workflow_version(self, name: str, version: int) -> Call[r.WorkflowVersion]:
-        return get(r.WorkflowVersion, "workflows", name, "versions", version)
-
-    @listing
-    def workflows(self) -> Call[r.Page[r.WorkflowSummary]]:
-        return get(r.Page[r.WorkflowSummary], "workflows")
-
-    # Proposals
-
-    @listing
-    def proposals(self, *, status: str | None = None) -> Call[r.Page[c.Proposal]]:
-        """Lists proposals, newest first."""
-        return get(r.Page[c.Proposal], "proposals", status=status)
-
-    @endpoint
-    def proposal(self, id: str) -> Call[c.Proposal]:
-        return get(c.Proposal, "proposals", id)
-
-    @endpoint
-    def approve_proposal(self, id: str, *, note: str | None = None) -> Call[c.Proposal]:
-        return post(c.Proposal, ["proposals", id, "approve"], {"note": note})
-
-    @endpoint
-    def reject_proposal(self, id: str, *, note: str | None = None) -> Call[c.Proposal]:
-        return post(c.Proposal, ["proposals", id, "reject"], {"note": note})
-
+class Routes(AdminRoutes, AuditRoutes, EventRoutes):
     # Runs
 
     @endpoint
@@ -263,7 +138,7 @@ class Routes(AuditRoutes):
     ) -> Call[r.InspectedDecision]:
         """Changes the outcome; with `revision`, only if nobody has changed the decision since it was read."""
         body = {"outcome": outcome, "note": note}
-        return post(r.InspectedDecision, ["decisions", decision_id, "override"], body, headers=_if_match(revision))
+        return post(r.InspectedDecision, ["decisions", decision_id, "override"], body, headers=if_match(revision))
 
     @endpoint
     def review(self, decision_id: str, outcome: str, *, note: str | None = None) -> Call[r.InspectedDecision]:
@@ -323,120 +198,6 @@ class Routes(AuditRoutes):
     def resolve_appeal(self, id: str, outcome: str | None, *, note: str | None = None) -> Call[r.Appeal]:
         """An outcome other than the one in force corrects the decision. None lets one that took none stand."""
         return post(r.Appeal, ["appeals", id, "resolve"], {"outcome": outcome, "note": note})
-
-    # Events
-
-    @endpoint
-    def events(
-        self,
-        after: int = 0,
-        *,
-        after_id: str | None = None,
-        types: str | Iterable[str] | None = None,
-        workflow: str | None = None,
-        limit: int | None = None,
-        wait_seconds: float = 0,
-    ) -> Call[r.EventPage]:
-        """Returns one page of the feed. `subscribe` follows it."""
-        wanted = types if types is None or isinstance(types, str) else ",".join(types)
-        cursor = {"after": after, "after_id": after_id}
-        query = {**cursor, "types": wanted, "workflow": workflow, "limit": limit, "wait_seconds": wait_seconds}
-        return Call("GET", path("events"), r.EventPage.model_validate_json, query=query, waits=wait_seconds)
-
-    @endpoint
-    def event_schemas(self) -> Call[dict[str, Any]]:
-        return Call("GET", path("events", "schemas"), json.loads)
-
-    @endpoint
-    def create_subscription(
-        self,
-        url: str,
-        *,
-        types: Sequence[str] | None = None,
-        after: int | None = None,
-        workflow: str | None = None,
-        headers: Mapping[str, str] | None = None,
-    ) -> Call[r.SubscriptionWithSecret]:
-        body = {"url": url, "types": types, "after": after} | those_set(workflow=workflow, headers=headers)
-        return post(r.SubscriptionWithSecret, ["subscriptions"], body)
-
-    @listing
-    def subscriptions(self) -> Call[r.Page[r.Subscription]]:
-        return get(r.Page[r.Subscription], "subscriptions")
-
-    @endpoint
-    def subscription(self, id: str) -> Call[r.Subscription]:
-        return get(r.Subscription, "subscriptions", id)
-
-    @endpoint
-    def pause_subscription(self, id: str) -> Call[r.Subscription]:
-        return post(r.Subscription, ["subscriptions", id, "pause"], repeatable=True)
-
-    @endpoint
-    def resume_subscription(self, id: str) -> Call[r.Subscription]:
-        return post(r.Subscription, ["subscriptions", id, "resume"], repeatable=True)
-
-    @endpoint
-    def replay_subscription(self, id: str, after: int) -> Call[r.Subscription]:
-        return post(r.Subscription, ["subscriptions", id, "replay"], {"after": after})
-
-    @endpoint
-    def rotate_secret(self, id: str, *, overlap_seconds: float = 86_400) -> Call[r.SubscriptionWithSecret]:
-        body = {"overlap_seconds": overlap_seconds}
-        return post(r.SubscriptionWithSecret, ["subscriptions", id, "rotate-secret"], body)
-
-    @endpoint
-    def delete_subscription(self, id: str) -> Call[None]:
-        return Call("DELETE", path("subscriptions", id), lambda _: None)
-
-    # Administration
-
-    @endpoint
-    def settings(self) -> Call[dict[str, Any]]:
-        return Call("GET", path("settings"), json.loads)
-
-    @endpoint
-    def settings_revision(self) -> Call[int]:
-        """Call it before `settings`, and give it to `change_settings`."""
-        return Call("GET", path("settings"), lambda headers: int(headers["ETag"].strip('W/"')), reads="headers")
-
-    @endpoint
-    def change_settings(self, changes: Mapping[str, Any], *, revision: int | None = None) -> Call[dict[str, Any]]:
-        """Gives the settings or, under approval, a `proposal_id`. With `revision`, they must still be at that one."""
-        return Call("PATCH", path("settings"), json.loads, changes, headers=_if_match(revision))
-
-    @listing
-    def adapters(self) -> Call[r.Page[r.Adapter]]:
-        return get(r.Page[r.Adapter], "adapters")
-
-    @listing
-    def api_keys(self) -> Call[r.Page[r.Key]]:
-        return get(r.Page[r.Key], "keys")
-
-    @endpoint
-    def create_key(
-        self,
-        name: str,
-        role: str,
-        *,
-        queues: Sequence[str] | None = None,
-        requests_per_second: float | None = None,
-        workflows: Sequence[str] | None = None,
-        expires_at: date | str | None = None,
-        reads_input: bool = False,
-    ) -> Call[r.NewKey]:
-        body: dict[str, Any] = {
-            "name": name,
-            "role": role,
-            "queues": queues,
-            "requests_per_second": requests_per_second,
-        }
-        body |= {"workflows": workflows, "expires_at": expires_at, "reads_input": reads_input or None}
-        return post(r.NewKey, ["keys"], given_fields(body))
-
-    @endpoint
-    def revoke_key(self, id: str) -> Call[None]:
-        return Call("DELETE", path("keys", id), lambda _: None, repeatable=True)
 
 
 class BlockingRoutes(Routes, Blocking):

@@ -11,7 +11,7 @@ from uuid import UUID
 import pytest
 from pydantic import BaseModel
 
-from decision_ledger.client import AsyncClient, Client, LedgerError, Unreachable
+from decision_ledger.client import AsyncClient, Client, Completion, LedgerError, Unreachable
 from tests.support.api import eventually
 from tests.support.processes import Installation
 from tests.support.provider import says
@@ -233,3 +233,16 @@ def test_a_type_checker_sees_each_clients_own_types(tmp_path):
         '"list[bool]"',
     ]
     assert 'Unexpected keyword argument "workflw"' in said
+
+
+def test_tasks_are_completed_in_a_batch(client):
+    client.save_workflow("batched", {"nodes": [task("batched")]})
+    version = client.publish("batched").version
+    with pytest.raises(LedgerError) as refusal:
+        client.publish("batched", replaces=version + 1)
+    assert refusal.value.status == 412
+    client.start_runs([{"workflow": "batched", "input": number} for number in range(2)])
+    first, second = client.claim("batched", limit=2)
+    items = client.complete_many([(first, "done"), (second, Completion({"paid": True}))])
+    assert [item.run.status for item in items] == ["succeeded"] * 2
+    assert client.complete_many([(first, "again")])[0].error.code == "bad_state"
