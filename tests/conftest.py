@@ -25,7 +25,7 @@ def pytest_collection_modifyitems(config, items):
     def is_left_out(item):
         parameters = getattr(getattr(item, "callspec", None), "params", {})
         is_slow = "installation" in item.fixturenames or item.get_closest_marker("slow")
-        is_slow = is_slow or item.path.parent.name in ("console", "delivery", "evidence", "operations")
+        is_slow = is_slow or item.path.parent.name in ("console", "delivery", "evidence", "operations", "service")
         if item.get_closest_marker("long"):
             return not LONG
         is_pinned = any("database_url" in mark.args[0] for mark in item.iter_markers("parametrize"))

@@ -56,7 +56,8 @@ def project_change(entry: Entry, changes: Changes) -> None:
 def narrow_by_others(decisions: Listing, actors: list[str] | None, as_of: int | None) -> None:
     """Leaves out the decisions that any of these has answered."""
     answered = "a.decision_id = t.id AND a.actor || '' = ANY(?) AND a.action || '' = ANY(?) AND a.sequence + 0 <= ?"
-    condition = f"NOT EXISTS (SELECT 1 FROM actions a WHERE {answered})"
+    # With NOT EXISTS, a planner would first gather all that these people ever did.
+    condition = f"(SELECT 1 FROM actions a WHERE {answered} LIMIT 1) IS NULL"
     decisions.where(condition, actors, list(activity.ANSWERS), _LAST if as_of is None else as_of)
 
 

@@ -1,3 +1,5 @@
+import pytest
+
 from decision_ledger.api.console.visit import COOKIE
 from tests.console.visiting import Visitor
 from tests.support.processes import Installation
@@ -24,6 +26,7 @@ SHOWN = {
 }
 
 
+@pytest.mark.long
 def test_the_demos_link_opens_a_console_with_something_on_every_page(tmp_path):
     with Installation(tmp_path / "home") as ledger:
         server = ledger.serve(command="demo")

@@ -13,9 +13,8 @@ from decision_ledger.config.options import NatsOptions
 from decision_ledger.delivery import nats_link
 from decision_ledger.delivery.channel import Undelivered
 from decision_ledger.delivery.relay import Relay
-from tests.support.api import at_once
+from tests.support.api import at_once, eventually
 from tests.support.broker import Cluster
-from tests.support.length import LONG
 from tests.support.relaying import entries, hand_over, relayed
 
 
@@ -27,7 +26,8 @@ def held_by(node, subject="ledger.>"):
     return [message.data for message in node.messages(subject)]
 
 
-@pytest.mark.parametrize("turn", range(6 if LONG else 1))
+@pytest.mark.parametrize("turn", range(6))
+@pytest.mark.long
 def test_nothing_is_lost_when_the_streams_leader_is_killed(tmp_path, monkeypatch, turn):
     monkeypatch.setattr(nats_link, "_TIMEOUT_SECONDS", 1)
     items, under_way = entries(3000), threading.Event()
@@ -55,8 +55,9 @@ def test_nothing_is_lost_when_the_streams_leader_is_killed(tmp_path, monkeypatch
         # The relay is connected to the leader itself in one turn, and to another server in the next.
         urls = [node.url for node in ([leader, *others] if turn % 2 else [*others, leader])]
         at_once(lambda: asyncio.run(deliver(urls)), lambda: kill(leader))
-        leader.start()  # a new consumer may be placed on it
-        assert cluster.once_able(read_all) == lines(items)
+        leader.start()
+        # Until it has caught up, the old leader can answer with what it had when it was killed.
+        assert eventually(lambda: len(held := cluster.once_able(read_all)) >= len(items) and held) == lines(items)
 
 
 async def read_all(js):
@@ -67,7 +68,7 @@ async def read_all(js):
     return [message.data for message in found]
 
 
-@pytest.mark.skipif(not LONG, reason="it starts a cluster")
+@pytest.mark.long
 def test_an_id_that_a_replicated_stream_once_refused_still_gets_in(tmp_path):
     items = entries(5)
 

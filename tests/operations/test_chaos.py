@@ -1,4 +1,4 @@
-"""Two replicas under load, while processes, the database and the disk fail. LEDGER_TEST_LONG=1 runs the long form."""
+"""Two replicas under load, while processes, the database and the disk fail."""
 
 import itertools
 import random
@@ -18,7 +18,6 @@ from decision_ledger.client import Client, LedgerError
 from decision_ledger.config.database import DatabaseOptions
 from tests.support.api import Api, eventually
 from tests.support.broker import Broker
-from tests.support.length import LONG
 from tests.support.loopback import free_port
 from tests.support.postgres import Pair
 from tests.support.processes import Installation
@@ -26,12 +25,10 @@ from tests.support.provider import says
 from tests.support.receiver import Receiver
 from tests.support.workflows import decision, edge, one_decision, task
 
-FAULTS = Counter(kill=2, restart=1, cut=1, freeze_replica=1, freeze_database=1, promote=1)
-if LONG:
-    FAULTS = Counter(kill=20, restart=3, cut=5, freeze_replica=10, freeze_database=10, promote=10)
-DEADLINE = DatabaseOptions().timeout_seconds if LONG else 3
+FAULTS = Counter(kill=20, restart=3, cut=5, freeze_replica=10, freeze_database=10, promote=10)
+DEADLINE = DatabaseOptions().timeout_seconds
 LONGEST_WAIT = 20
-CAP = 400 if LONG else 60
+CAP = 400
 # A hold, a second decision, an escalation that times out, and a task: every kind of waiting.
 WORKFLOW = {
     "nodes": [
@@ -105,6 +102,7 @@ class Load:
                     client.complete(each)
 
 
+@pytest.mark.long
 def test_two_replicas_lose_nothing(tmp_path, hosted):
     chance, day, ports = random.Random(8), datetime.now(UTC).date(), [free_port(), free_port()]
     tables = {"engine": {"takeover_seconds": 2}, "webhooks": {"allow_networks": ["127.0.0.0/8"]}}

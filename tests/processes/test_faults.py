@@ -146,6 +146,7 @@ def test_b1_with_the_database_down_a_call_gets_503_and_the_service_recovers(tmp_
         assert "Traceback" not in server.log.read_text()
 
 
+@pytest.mark.long
 def test_b14_time_zones_of_the_database_and_the_process_change_nothing(tmp_path, hosted):
     with (
         OwnServer("timezone=Asia/Seoul") as postgres,
@@ -178,6 +179,7 @@ def test_options_in_the_url_reach_libpq_and_the_password_reaches_no_message(tmp_
 
 
 @pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
+@pytest.mark.long
 def test_several_workers_share_one_port(installation):
     server = installation.serve("--workers", "2")
     server.api.publish(one_decision())

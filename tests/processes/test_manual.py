@@ -71,6 +71,7 @@ def test_the_examples_print_what_they_say(tmp_path):
         assert run["decisions"][0]["outcome"] == "pay"
 
 
+@pytest.mark.long
 def test_a_change_of_model_goes_as_its_page_says(tmp_path):
     with Installation(tmp_path / "home", None, {"local": {"kind": "local", "timeout_seconds": 120}}) as ledger:
         api = ledger.serve().api
@@ -89,6 +90,7 @@ def test_a_change_of_model_goes_as_its_page_says(tmp_path):
         assert versions == [(1, True), (None, True), (None, False)]
 
 
+@pytest.mark.long
 def test_a_step_is_taught_as_its_page_says(tmp_path):
     with Installation(tmp_path / "home", engine={"train_on_growth": False}) as ledger:
         ledger.serve()
