@@ -69,5 +69,6 @@ class Reports:
 
     async def reviewers(self, tenant: str, filters: Filters, period: Window) -> Page[Reviewer]:
         report, last = ReviewersReport(tenant, filters), await self._database.read(head, tenant)
-        await self._add_up(tenant, report, cut(*await self._database.read(bounds, tenant, period, last), BLOCK))
+        stretch = REPORT_STRETCH if self._shares.has_company(tenant) else 4 * BLOCK  # Few entries are answers.
+        await self._add_up(tenant, report, cut(*await self._database.read(bounds, tenant, period, last), stretch))
         return Page(items=report.items(), next=None, sequence=last)
