@@ -126,18 +126,17 @@ def idle(commands, model, _):
         delays, got = [], asyncio.Event()
 
         async def work(number):
-            await asyncio.sleep(number / IDLE_WORKERS * 2)
-            caller, seconds = await Caller.to(client.url, client.key), wait_seconds * (number + 1) / IDLE_WORKERS
+            await asyncio.sleep(number / IDLE_WORKERS * wait_seconds)  # They begin at different times.
+            caller = await Caller.to(client.url, client.key)
             try:
-                while True:  # The first waits are spread out, as those of workers that began at different times.
-                    if (await caller.post("/tasks/claim", {"queue": "pay", "wait_seconds": seconds}))["items"]:
+                while True:
+                    if (await caller.post("/tasks/claim", {"queue": "pay", "wait_seconds": wait_seconds}))["items"]:
                         got.set()
-                    seconds = wait_seconds
             finally:
                 caller.transport.close()
 
         workers = [asyncio.create_task(work(number)) for number in range(IDLE_WORKERS)]
-        await asyncio.sleep(5)
+        await asyncio.sleep(wait_seconds + 3)
         before = cpu_seconds_of(client.pid)
         await asyncio.sleep(period := max(wait_seconds, 10))
         share, starter = (cpu_seconds_of(client.pid) - before) / period, await Caller.to(replica.url, client.key)

@@ -63,7 +63,8 @@ class Model(Messages):
 
 class Connection(Messages):
     def received(self, head, body):
-        self.reply.set_result((int(head[9:12]), body))
+        if not self.reply.cancelled():
+            self.reply.set_result((int(head[9:12]), body))
 
     async def ask(self, request):
         self.reply = asyncio.get_running_loop().create_future()
