@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from hashlib import sha256
 from heapq import nsmallest
+from itertools import groupby
 from types import NoneType
 from typing import Any
 
@@ -78,13 +79,25 @@ def csv_line(values: Iterable[Any]) -> bytes:
 
 def csv_lines(columns: Sequence[Sequence[Any]]) -> bytes:
     """Gives each row's `csv_line`. It goes by columns, most of which have few values or only plain ones."""
-    lines = map(",".join, zip(*map(_cells, columns), strict=True)) if columns[0] else ()
-    return "\r\n".join([*lines, ""]).encode()
+    if not (count := len(columns[0])):
+        return b""
+    parts: list[Iterable[str]] = []
+    for is_constant, neighbours in groupby(columns, _is_constant):
+        if is_constant:
+            parts.append([",".join(_cell(column[0]) for column in neighbours)] * count)
+        else:
+            parts += map(_cells, neighbours)
+    return "\r\n".join([*map(",".join, zip(*parts, strict=True)), ""]).encode()
+
+
+def _is_constant(column: Sequence[Any]) -> bool:
+    if (first := column[0]) != column[-1] or column.count(first) < len(column):
+        return False
+    # Equal numbers can be written differently: 1, 1.0 and true, or 0.0 and -0.0.
+    return first is None or type(first) is str or ((first != 0 or first is False) and len(set(map(type, column))) == 1)
 
 
 def _cells(column: Sequence[Any]) -> Iterable[str]:
-    if (column[0] is None or type(column[0]) is str) and column.count(column[0]) == len(column):
-        return [_cell(column[0])] * len(column)
     kinds = set(map(type, column))
     if kinds in ({int}, {float}):
         return map(repr, column)

@@ -131,17 +131,12 @@ def view(row: Row, line: bytes | None = None) -> records.Decision:
 def view_of(
     row: Row, made: dict[str, Any], time: datetime, own_ids: Mapping[str, Any] = NO_OWN_IDS
 ) -> records.Decision:
-    return records.Decision.model_validate(fields_of(row, made, time) | dict(own_ids))
-
-
-def fields_of(row: Row, made: dict[str, Any], time: datetime | str) -> Row:
-    """Gives a view's fields as plain values. Private text, such as `subject`, is added afterwards."""
     attempts, answer = [], _BLANK_ATTEMPT
     for stored in made["attempts"]:
         attempts.append(attempt := _BLANK_ATTEMPT | stored)
         if attempt["cause"] is None:
             answer = attempt
-    return {
+    fields = {
         "id": row["id"],
         "run_id": made["run_id"],
         "workflow": made["workflow"],
@@ -182,14 +177,15 @@ def fields_of(row: Row, made: dict[str, Any], time: datetime | str) -> Row:
         "rule_error": made.get("rule_error"),
         "supplied_by": answer["supplied_by"],
         "attributes": made.get("attributes") or {},
-        "subject": None,
-        "reference": None,
-        "shadow": row["shadow"] and _shadow(orjson.loads(row["shadow"])),
+        **own_ids,
+        "shadow": row["shadow"] and shadow_in(row["shadow"]),
         "corrected_outcome": row["corrected_outcome"],
     }
+    return records.Decision.model_validate(fields)
 
 
-def _shadow(answer: dict[str, Any]) -> Row:
+def shadow_in(stored: str) -> Row:
+    answer = orjson.loads(stored)
     return {name: answer[name] for name in records.Shadow.model_fields}
 
 

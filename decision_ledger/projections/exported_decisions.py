@@ -1,45 +1,32 @@
-"""Decisions for an export, as plain values or as whole columns: a model for each would take most of the time."""
+"""Reads decisions for an export, with their private text."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
 from datetime import datetime
-from typing import Any
 
-import orjson
-
-from decision_ledger.client.records import Decision
 from decision_ledger.domain import events as ev
 from decision_ledger.domain import ids, text_names
-from decision_ledger.domain.workflows.attributes import as_pairs
-from decision_ledger.evidence.sheets import json_cell
 from decision_ledger.projections import history
+from decision_ledger.projections.decision_columns import FROM_ROW, INPUTS
 from decision_ledger.projections.decision_fields import FIELDS
-from decision_ledger.projections.decisions import fields_of
 from decision_ledger.projections.paging import Listed, Window
-from decision_ledger.projections.private_text import worded
 from decision_ledger.projections.run_filters import Filters
-from decision_ledger.projections.views import as_json
 from decision_ledger.store.entries import data_in
 from decision_ledger.store.log import how_many_fit
 from decision_ledger.store.private import PrivateStore, sizes_of
 from decision_ledger.store.tables import Row, Session
 
-_STORED = (
-    *(field.name for field in FIELDS if field.changes),
-    *("id", "sequence", "changed", "run_id", "attributes", "spot_check_rate", "shadow"),
-)
+_STORED = (*FROM_ROW, "changed", "run_id")
 _LARGE_ENTRY = 8192
 _SELECT = f"""
     SELECT {", ".join(f"t.{name}" for name in _STORED)}, (
         SELECT substr(state, 1, {_LARGE_ENTRY}) FROM events e WHERE e.tenant = t.tenant AND e.sequence = t.sequence
     ) AS state FROM decisions t
 """
-_AS_JSON = ("input", "outputs")
 
 
 def columns(with_input: bool) -> dict[str, type]:
     usual = {field.name: field.type for field in FIELDS if field.exported}
-    return usual | dict.fromkeys(_AS_JSON if with_input else (), str)
+    return usual | dict.fromkeys(INPUTS if with_input else (), str)
 
 
 async def page(session: Session, tenant: str, window: Window, filters: Filters, position: int) -> Listed:
@@ -50,50 +37,10 @@ async def page(session: Session, tenant: str, window: Window, filters: Filters, 
     return listed
 
 
-def plain(row: Row) -> Row:
-    """Gives a decision as the API does, with its verdict, its notes and any other private text that its row has."""
-    entry = orjson.loads(row["state"])
-    decision = fields_of(row, entry["data"], entry["time"])
-    decision["note"], decision["review_note"], decision["verdict"] = row["note"], row["review_note"], row["verdict"]
-    if "subject" in row:
-        decision["subject"], decision["reference"] = row["subject"], row["reference"]
-    if "actor_name" in row:
-        decision["actor"]["name"] = row["actor_name"]
-    return orjson.loads(as_json(worded(Decision(**decision), row["wording"]))) if row.get("wording") else decision
-
-
-def in_columns(rows: list[Row], names: Collection[str]) -> list[Sequence[Any]]:
-    """Gives what `flat` would, more quickly, for rows that have no `wording`."""
-
-    def cells_of(row: Row) -> tuple[Any, ...]:
-        made = (entry := orjson.loads(row["state"]))["data"]
-        made.update(row, created_at=entry["time"], final=bool(row["final"]), supplied_by=_supplier(made["attempts"]))
-        made["threshold"] = made["threshold"] and made["threshold"]["value"]
-        return tuple(map(made.get, names))
-
-    return list(zip(*map(cells_of, rows), strict=True))
-
-
-def _supplier(attempts: list[Row]) -> str | None:
-    for attempt in reversed(attempts):
-        if "cause" not in attempt:
-            return attempt.get("supplied_by")
-    return None
-
-
-def flat(decision: Row) -> Row:
-    """Makes each value fit one cell, in place."""
-    actor, threshold = decision["actor"], decision["threshold"]
-    decision["actor"], decision["actor_name"] = actor and actor["id"], actor and actor.get("name")
-    decision["threshold"], decision["attributes"] = threshold and threshold["value"], as_pairs(decision["attributes"])
-    if decision.get("input") is not None:
-        decision |= {name: json_cell(decision[name]) for name in _AS_JSON}
-    return decision
-
-
 async def add_private_text(session: Session, private: PrivateStore, rows: list[Row]) -> None:
     """Adds own ids, `actor_name`, and the `wording` of a question outside a run. Notes replace their names."""
-    vaults = await private.open_all(session, [row["id"] for row in rows], only_with_ids=True)
+    by_id = {row["id"]: row for row in rows}
+    vaults = await private.open_all(session, by_id, only_with_ids=True)
     names = await private.names(session, {row["actor"] for row in rows if row["actor"]})
     wanted = {
         row["id"]: {"note": row["note"], "review_note": row["review_note"], "wording": text_names.question(row["id"])}
@@ -101,13 +48,12 @@ async def add_private_text(session: Session, private: PrivateStore, rows: list[R
         if row["note"] or row["review_note"] or not row["run_id"]
     }
     texts = await private.read_all(session, {id: filter(None, each.values()) for id, each in wanted.items()})
-    for row in rows:
-        if vault := vaults.get(id := row["id"]):
-            row["subject"], row["reference"] = vault.subject, vault.reference
-        if row["actor"]:
-            row["actor_name"] = names.get(row["actor"])
-        if id in wanted:
-            row |= {column: texts.get(id, {}).get(name) for column, name in wanted[id].items()}
+    for id, vault in vaults.items():
+        by_id[id] |= {"subject": vault.subject, "reference": vault.reference}
+    for id, each in wanted.items():
+        by_id[id] |= {column: texts.get(id, {}).get(name) for column, name in each.items()}
+    for row in rows if names else ():
+        row["actor_name"] = names.get(row["actor"])
 
 
 async def with_inputs(

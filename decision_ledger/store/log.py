@@ -109,8 +109,8 @@ async def lines_if_usual(session: Session, tenant: str, after: int, upto: int) -
         return b"".join([row["state"] + b"\n" for row in rows]) if rows else None
     # The server joins them. A large one is cut, to bound the result, and that shows in its length.
     sql = rf"""
-        SELECT string_agg(line, '\x0a') AS lines, count(*) AS count, max(length(line)) AS longest
-        FROM (SELECT substr(state, 1, {_USUAL_ENTRY_BYTES}) AS line {_WITHIN} ORDER BY sequence) ordered
+        SELECT string_agg(line, '\x0a' ORDER BY sequence) AS lines, count(*) AS count, max(length(line)) AS longest
+        FROM (SELECT sequence, substr(state, 1, {_USUAL_ENTRY_BYTES}) AS line {_WITHIN} ORDER BY sequence) ordered
     """
     [found] = await session.all(sql, tenant, after, upto)
     return found["lines"] + b"\n" if found["count"] == upto - after and found["longest"] < _USUAL_ENTRY_BYTES else None

@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from decision_ledger.domain.workflows.attributes import as_pairs
 from decision_ledger.evidence.merkle import Frontier, leaf_hash
 from decision_ledger.evidence.sheets import csv_header, csv_line, csv_lines
 from decision_ledger.projections import exported_decisions
@@ -33,12 +34,18 @@ def test_a_tree_grows_by_many_leaves_as_it_does_by_each():
         assert (many.size, many.hashes) == (each.size, each.hashes)
 
 
+def flat(decision):
+    actor, threshold = decision["actor"] or {}, decision["threshold"] or {}
+    cells = {"actor": actor.get("id"), "actor_name": actor.get("name"), "threshold": threshold.get("value")}
+    return decision | cells | {"attributes": as_pairs(decision["attributes"])}
+
+
 def test_a_csv_has_the_values_of_json_lines_whatever_its_entries_size(api, history):
     api.publish(claims(), "claims")
     api.start(SMALL, "claims", reference="case", attributes={"region": "north"}, **answered())
     names = exported_decisions.columns(with_input=False)
     for filters in ({}, {"workflow": "flow"}, {"workflow": "claims"}):
-        rows = [exported_decisions.flat(json.loads(line)) for line in api.export("jsonl", **filters).splitlines()]
+        rows = [flat(json.loads(line)) for line in api.export("jsonl", **filters).splitlines()]
         expected = csv_header(names) + b"".join(csv_line(row[name] for name in names) for row in rows)
         assert api.export("csv", **filters) == expected
 

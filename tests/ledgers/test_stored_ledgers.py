@@ -76,6 +76,22 @@ def test_a_stored_ledger_opens_rebuilds_and_goes_on(config, folder):
             assert made["confidence"] == pytest.approx(learned["confidence"], abs=0.02)
 
 
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_an_export_of_a_stored_ledger_has_the_decisions_that_the_api_lists(config, folder):
+    expected, clock = restore(config, folder), Clock()
+    clock.time = datetime.fromisoformat(expected["time"])
+    with running(replace(config, secret_key=SECRET_KEY), clock) as service:
+        api = Api(service.http, expected["key"])
+        listed, lines = api.all("/decisions")[::-1], map(json.loads, api.export("jsonl").splitlines())
+    assert [{name: line[name] for name in each} for line, each in zip(lines, listed, strict=True)] == listed
+    if folder == FOLDERS[-1]:  # A new field must have a value in the newest ledger, so that it is compared.
+        assert {name for name in listed[0] if not any(each[name] for each in listed)} == {
+            "value",
+            "probabilities",
+            "edge",
+        }
+
+
 @pytest.mark.parametrize(
     "bundle", [file for folder in FOLDERS for file in sorted(folder.glob("*.zip"))], ids=lambda file: file.name
 )

@@ -8,9 +8,6 @@ from importlib import import_module
 from itertools import chain
 from typing import Any
 
-import orjson
-
-from decision_ledger.application.audit.tables import Selection
 from decision_ledger.domain.errors import invalid
 from decision_ledger.evidence.sheets import csv_header, csv_lines
 
@@ -49,11 +46,6 @@ async def as_csv(pages: Cells, columns: Columns) -> AsyncIterator[bytes]:
     yield csv_header(columns)
     async for page in pages:
         yield csv_lines(page)
-
-
-async def as_json_lines(selection: Selection) -> AsyncIterator[bytes]:
-    async for page in selection.pages():
-        yield b"".join([orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE) for row in page])
 
 
 async def require_parquet() -> None:

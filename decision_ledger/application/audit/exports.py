@@ -173,7 +173,7 @@ class Exports:
 
 def _file(selection: Selection, record: ev.ExportCreated, rows: int) -> AsyncIterator[bytes]:
     if record.format == "jsonl":
-        return export_formats.as_json_lines(selection)
+        return selection.json_lines()
     cells = selection.cells(columns := selection.columns)
     if record.format != "xlsx":
         return (export_formats.as_csv if record.format == "csv" else export_formats.as_parquet)(cells, columns)

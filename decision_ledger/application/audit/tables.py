@@ -6,18 +6,20 @@ from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import orjson
+
 from decision_ledger.application.oversight.reports import Reports
 from decision_ledger.application.transaction import Transactions
 from decision_ledger.evidence import bundle
 from decision_ledger.evidence.activity import flat_change
 from decision_ledger.evidence.sheets import drawn
-from decision_ledger.projections import activity, exported_decisions
+from decision_ledger.projections import activity, decision_columns, exported_decisions
 from decision_ledger.projections.paging import Listed, Window, read_ahead
 from decision_ledger.store.database import Query
 from decision_ledger.store.tables import Row, Session
 
 _PAGE, _PAGE_IN_COMPANY = 2000, 50
-_SLICE = 100
+_SLICE = 250
 """What is made of this many rows still fits the processor's cache."""
 _PRIVATE_COLUMNS = {
     "actions": ("actor_name", "reference", "note"),
@@ -48,20 +50,11 @@ class Selection(ABC):
     async def count(self) -> int: ...
 
     @abstractmethod
-    def pages(self) -> AsyncIterator[list[Row]]: ...
+    def cells(self, names: Collection[str]) -> AsyncIterator[list[Sequence[Any]]]:
+        """Gives some rows at a time, as a list for each of these columns. Each value fits one cell."""
 
     @abstractmethod
-    def flat(self, row: Row) -> Row:
-        """Makes each of a row's values fit one cell."""
-
-    async def cells(self, names: Collection[str]) -> AsyncIterator[list[Sequence[Any]]]:
-        """Gives some rows at a time, as a list for each of these columns."""
-        async for page in self.pages():
-            yield self._in_columns(page, names)
-
-    def _in_columns(self, page: list[Row], names: Collection[str]) -> list[Sequence[Any]]:
-        rows = list(map(self.flat, page))
-        return [[row[name] for row in rows] for name in names]
+    def json_lines(self) -> AsyncIterator[bytes]: ...
 
     @abstractmethod
     async def _page(self, session: Session, window: Window) -> Listed: ...
@@ -91,13 +84,10 @@ class Decisions(Selection):
         stats = await Reports(self.transactions).counted(self.tenant, self.filters, self._window, self.position)
         return min(stats.decisions, self.sample["size"]) if self.sample else stats.decisions
 
-    def flat(self, row: Row) -> Row:
-        return exported_decisions.flat(row)
-
     async def _page(self, session: Session, window: Window) -> Listed:
         return await exported_decisions.page(session, self.tenant, window, self.filters, self.position)
 
-    async def _chosen(self) -> AsyncIterator[list[Row]]:
+    async def _chosen(self) -> AsyncIterator[decision_columns.Columns]:
         private, wanted = self.transactions.context.private, await self._drawn(self.sample) if self.sample else None
 
         async def chosen(session: Session, window: Window) -> Listed:
@@ -108,32 +98,23 @@ class Decisions(Selection):
             return listed._replace(rows=rows)
 
         async for rows in self._stored(chosen):
-            for at in range(0, len(rows), _SLICE):
-                yield rows[at : at + _SLICE]
+            while rows:
+                some = await self._with_inputs(rows[:_SLICE]) if self.with_input else rows[:_SLICE]
+                del rows[: len(some)]
+                yield decision_columns.columns_of(some)
                 await asyncio.sleep(0)  # Requests, and the reading of the next page, go on in between.
 
-    async def cells(self, names: Collection[str]) -> AsyncIterator[list[Sequence[Any]]]:
-        async for rows in self._chosen():
-            if self.with_input or any(row.get("wording") for row in rows):
-                async for page in self._as_plain(rows):
-                    yield self._in_columns(page, names)
-            else:
-                yield exported_decisions.in_columns(rows, names)
+    async def _with_inputs(self, rows: list[Row]) -> list[Row]:
+        context = self.transactions.context
+        async with self.transactions.shares.turn(self.tenant, "reading"):
+            most = context.private, rows, context.now(), context.limits.page_bytes
+            return await context.database.read(exported_decisions.with_inputs, *most)
 
-    async def pages(self) -> AsyncIterator[list[Row]]:
-        async for rows in self._chosen():
-            async for page in self._as_plain(rows):
-                yield page
+    def cells(self, names: Collection[str]) -> AsyncIterator[list[Sequence[Any]]]:
+        return (decision_columns.as_cells(columns, names) async for columns in self._chosen())
 
-    async def _as_plain(self, rows: list[Row]) -> AsyncIterator[list[Row]]:
-        context, page = self.transactions.context, list(map(exported_decisions.plain, rows))
-        while page and self.with_input:
-            async with self.transactions.shares.turn(self.tenant, "reading"):
-                most = context.private, page, context.now(), context.limits.page_bytes
-                filled = await context.database.read(exported_decisions.with_inputs, *most)
-            yield filled
-            page = page[len(filled) :]
-        yield page
+    def json_lines(self) -> AsyncIterator[bytes]:
+        return (decision_columns.as_json_lines(columns) async for columns in self._chosen())
 
     async def _drawn(self, sample: dict[str, Any]) -> set[str]:
         chosen: list[str] = []
@@ -155,9 +136,6 @@ class Activity(Selection):
         read = self.transactions.context.database.read
         return await read(activity.count_actions, self.tenant, self._window, self.filters, self.position)
 
-    def flat(self, row: Row) -> Row:
-        return flat_change(row)
-
     async def _page(self, session: Session, window: Window) -> Listed:
         listed = activity.LISTS[self.table]
         return await listed.entries(session, self.tenant, window, self.filters, self.position, newest_first=False)
@@ -167,7 +145,16 @@ class Activity(Selection):
         async for rows in self._stored():
             yield await read(activity.LISTS[self.table].derived, self.tenant, rows)
 
-    async def pages(self) -> AsyncIterator[list[Row]]:
+    async def cells(self, names: Collection[str]) -> AsyncIterator[list[Sequence[Any]]]:
+        async for page in self._pages():
+            rows = list(map(flat_change, page))
+            yield [[row[name] for row in rows] for name in names]
+
+    async def json_lines(self) -> AsyncIterator[bytes]:
+        async for page in self._pages():
+            yield b"".join([orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE) for row in page])
+
+    async def _pages(self) -> AsyncIterator[list[Row]]:
         context = self.transactions.context
         async for derived in self.derived():
             if self.is_private:
