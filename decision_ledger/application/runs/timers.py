@@ -89,27 +89,26 @@ class Timers:
 
     async def _fire_all(self, tenant: str, due: list[Waiting]) -> int:
         working_for.set(tenant)
-        shares, waiting, fired = self._transactions.shares, deque(due), 0
-
-        async def fire_in_turns() -> None:
-            nonlocal fired
-            while waiting:
-                shares.note_active(tenant)
-                sizes = (run.size for run in islice(waiting, shares.width(tenant)))
-                ids = [waiting.popleft().id for _ in range(how_many_fit(sizes, self._context.limits.page_bytes))]
-                results = await asyncio.gather(*(self._fire(tenant, id) for id in ids), return_exceptions=True)
-                for id, result in zip(ids, results, strict=True):
-                    if isinstance(result, StoreUnavailable):
-                        waiting.clear()
-                        raise result
-                    if isinstance(result, BaseException):  # It is set aside, so that it holds up no other run.
-                        log_failure(f"The timer of {id} failed", result)
-                        self._broken[id] = time.monotonic() + _SET_ASIDE_SECONDS
-                fired += sum(result is True for result in results)
-                await shares.give_way(tenant)
-
         # With several, the database works on one's runs while this process works on another's.
-        await asyncio.gather(*(fire_in_turns() for _ in range(1 if shares.has_company(tenant) else _TURNS_AT_ONCE)))
+        waiting, turns = deque(due), 1 if self._transactions.shares.has_company(tenant) else _TURNS_AT_ONCE
+        return sum(await asyncio.gather(*(self._fire_in_turns(tenant, waiting) for _ in range(turns))))
+
+    async def _fire_in_turns(self, tenant: str, waiting: deque[Waiting]) -> int:
+        shares, fired = self._transactions.shares, 0
+        while waiting:
+            shares.note_active(tenant)
+            sizes = (run.size for run in islice(waiting, shares.width(tenant)))
+            ids = [waiting.popleft().id for _ in range(how_many_fit(sizes, self._context.limits.page_bytes))]
+            results = await asyncio.gather(*(self._fire(tenant, id) for id in ids), return_exceptions=True)
+            for id, result in zip(ids, results, strict=True):
+                if isinstance(result, StoreUnavailable):
+                    waiting.clear()
+                    raise result
+                if isinstance(result, BaseException):  # It is set aside, so that it holds up no other run.
+                    log_failure(f"The timer of {id} failed", result)
+                    self._broken[id] = time.monotonic() + _SET_ASIDE_SECONDS
+            fired += sum(result is True for result in results)
+            await shares.give_way(tenant)
         return fired
 
     @retry_on_conflict
