@@ -32,7 +32,7 @@ def reply_to(number):
 
 
 class Messages(asyncio.Protocol):
-    """Splits a connection into messages that have a Content-Length."""
+    """Splits a connection into messages. One without a Content-Length is in chunks, which hold no line breaks."""
 
     def connection_made(self, transport):
         self.transport, self._buffer = transport, b""
@@ -40,11 +40,12 @@ class Messages(asyncio.Protocol):
     def data_received(self, data):
         self._buffer += data
         while (end := self._buffer.find(b"\r\n\r\n") + 4) > 3:
-            whole = end + int(_LENGTH.search(self._buffer, 0, end)[1])
-            if len(self._buffer) < whole:
+            length = _LENGTH.search(self._buffer, 0, end)
+            whole = end + int(length[1]) if length else self._buffer.find(b"\r\n\r\n", end) + 4
+            if not end <= whole <= len(self._buffer):
                 return
             head, body, self._buffer = self._buffer[:end], self._buffer[end:whole], self._buffer[whole:]
-            self.received(head, body)
+            self.received(head, body if length else b"".join(body.split(b"\r\n")[1::2]))
 
 
 class Model(Messages):

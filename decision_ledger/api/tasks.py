@@ -1,7 +1,10 @@
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import Response
+from fastapi.responses import StreamingResponse
 from pydantic import Field, SkipValidation
 
 from decision_ledger.api.bodies import body_of
@@ -10,15 +13,21 @@ from decision_ledger.api.problems import problem_of, reply
 from decision_ledger.application.runs.tasks import BatchedCompletion, Completion
 from decision_ledger.client import records
 from decision_ledger.domain import ids
+from decision_ledger.domain.errors import Refused
 from decision_ledger.domain.validation import Shape, Text
+from decision_ledger.projections.views import as_json
+from decision_ledger.store.database import StoreUnavailable
 
 routes = router("Tasks")
+
+_PLAIN_WAIT_SECONDS = 60
+_SILENT_SECONDS = 50  # Proxies commonly give up after 60.
 
 
 class Claim(Shape):
     queue: Annotated[Text, Field(min_length=1, max_length=200)]
     limit: Annotated[int, Field(ge=1, le=1000)] = 1
-    wait_seconds: Annotated[float, Field(ge=0, le=60)] = 0
+    wait_seconds: Annotated[float, Field(ge=0, le=300)] = 0
 
 
 class Report(Shape):
@@ -42,11 +51,32 @@ async def _run_of(call: Call, task_id: str) -> records.Run:
 async def claim_tasks(call: Annotated[Call, allow("service")], body: Annotated[Claim, body_of(Claim)]) -> Response:
     """A task's first claim starts it, after which the decision before it can no longer be overridden."""
     left = asyncio.create_task(_until_disconnected(call))
+    claiming = _claimed(call, body, left)
+    if body.wait_seconds <= _PLAIN_WAIT_SECONDS:
+        return reply(await claiming)
+    done, _ = await asyncio.wait([task := asyncio.create_task(claiming)], timeout=_SILENT_SECONDS)
+    if done:
+        return reply(task.result())
+    return StreamingResponse(_kept_alive(task), headers={"Cache-Control": "no-store"}, media_type="application/json")
+
+
+async def _claimed(call: Call, body: Claim, left: asyncio.Task[None]) -> records.Items[records.Task]:
     try:
         tasks = await call.ledger.claims.claim(call.caller, body.queue, body.limit, body.wait_seconds, left)
     finally:
         left.cancel()
-    return reply(records.Items(items=tasks))
+    return records.Items(items=tasks)
+
+
+async def _kept_alive(claiming: asyncio.Task[records.Items[records.Task]]) -> AsyncIterator[bytes]:
+    """Sends spaces, which JSON allows, while it waits. That costs far less than being asked again."""
+    while not claiming.done():
+        yield b" "
+        await asyncio.wait([claiming], timeout=_SILENT_SECONDS)
+    claimed = records.Items[records.Task](items=[])
+    with suppress(Refused, StoreUnavailable):  # The status has been sent, so the next claim will have to say why.
+        claimed = claiming.result()
+    yield as_json(claimed)
 
 
 async def _until_disconnected(call: Call) -> None:

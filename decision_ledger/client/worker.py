@@ -14,7 +14,7 @@ from decision_ledger.client.routes import AsyncRoutes, BlockingRoutes
 
 # A claim is never abandoned halfway, since that would waste an attempt. So a worker that can be stopped waits briefly.
 _STOPPABLE_SECONDS = 2
-LONGEST_POLL_SECONDS = 50  # Proxies commonly give up after 60.
+LONGEST_POLL_SECONDS = 180
 _BEATS_PER_LEASE = 3
 
 

@@ -1,26 +1,19 @@
 """Schemathesis sends what the OpenAPI document allows, and what it does not, to a real server."""
 
 import os
-import socket
 import subprocess
 import sys
-import threading
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import httpx2
 import pytest
-import uvicorn
 
-from decision_ledger.api.app import create_app
 from decision_ledger.config.options import WebhookOptions
-from decision_ledger.wiring import open_ledger
-from tests.support.api import Api, eventually
+from tests.support.api import Api
 from tests.support.length import LONG
 from tests.support.provider import says
-from tests.support.resolver import Names
-from tests.support.service import Clock, running
+from tests.support.service import Clock, running, serving
 from tests.support.workflows import then_tasks
 
 EXAMPLES = 30 if LONG else 5
@@ -28,22 +21,6 @@ CHECKS = ("not_a_server_error", "negative_data_rejection", "ignored_auth")
 CHECKS += tuple(
     f"{each}_conformance" for each in ("status_code", "content_type", "response_headers", "response_schema")
 )
-
-
-@contextmanager
-def serving(config):
-    """Nothing runs in the background and the resolver is a fake, so no made-up webhook is looked up or called."""
-    app = create_app(lambda: open_ledger(config, resolver=Names()))
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        (thread := threading.Thread(target=server.run, args=[[listener]])).start()
-        try:
-            eventually(lambda: server.started)
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        finally:
-            server.should_exit = True
-            thread.join()
 
 
 @pytest.mark.slow

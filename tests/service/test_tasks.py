@@ -1,9 +1,14 @@
+import json
 import time
+from contextlib import contextmanager
 from functools import partial
 
+import httpx2
+
+from decision_ledger.api import tasks as task_routes
 from decision_ledger.projections import work_queues
 from tests.support.api import Api, at_once, eventually
-from tests.support.service import running
+from tests.support.service import Clock, running, serving
 from tests.support.workflows import edge, task, then_tasks
 
 
@@ -108,6 +113,38 @@ def test_a_waiting_claim_gets_a_task_that_arrives(api):
     [claimed], run = at_once(lambda: api.claim("pay", wait_seconds=30), lambda: time.sleep(0.1) or api.start())
     assert claimed["run_id"] == run["id"]
     assert api.claim("pay", wait_seconds=0.05) == []
+
+
+@contextmanager
+def long_claim(api):
+    """Gives the rest of a reply that has sent two spaces."""
+    body, headers = {"queue": "pay", "wait_seconds": 300}, {"Authorization": f"Bearer {api.key}"}
+    with api.http.stream("POST", "/v1/tasks/claim", json=body, headers=headers) as reply:
+        chunks = reply.iter_raw()
+        assert (reply.status_code, next(chunks).strip(), next(chunks).strip()) == (200, b"", b"")
+        yield chunks
+
+
+def test_a_long_claim_sends_spaces_until_it_has_a_task_or_may_have_none(config, monkeypatch):
+    monkeypatch.setattr(task_routes, "_SILENT_SECONDS", 0.02)
+    with running(config, Clock()) as service:
+        (admin := service.admin()).publish({"nodes": [task("pay")]})
+    with serving(config) as url, httpx2.Client(base_url=url) as http:
+        with long_claim(api := Api(http, admin.key)) as rest:
+            run = api.start()
+            assert [each["run_id"] for each in json.loads(b"".join(rest))["items"]] == [run["id"]]
+
+        with long_claim(worker := api.as_new("service")) as rest:
+            api.call("DELETE", f"/keys/{worker.id}", status=204)
+            assert json.loads(b"".join(rest)) == {"items": []}
+        worker.post("/tasks/claim", {"queue": "pay", "wait_seconds": 300}, 401)
+        api.post("/tasks/claim", {"queue": "pay", "wait_seconds": 301}, 422)
+
+        with long_claim(api):
+            pass  # This worker leaves, and must be granted nothing.
+        run = api.start()
+        time.sleep(0.1)
+        assert [(each["run_id"], each["attempt"]) for each in api.claim("pay")] == [(run["id"], 1)]
 
 
 def test_a_waiting_claim_ends_when_its_key_is_revoked(api):

@@ -1,8 +1,11 @@
 """The whole service inside the test's process, on a real database, with a clock that the test moves."""
 
+import socket
+import threading
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
+import uvicorn
 from starlette.testclient import TestClient
 
 from decision_ledger.api.app import create_app
@@ -10,7 +13,8 @@ from decision_ledger.projections.rebuild import rebuild
 from decision_ledger.projections.registry import TABLES
 from decision_ledger.store.database import WHOLE_LEDGER
 from decision_ledger.wiring import open_ledger
-from tests.support.api import Api
+from tests.support.api import Api, eventually
+from tests.support.resolver import Names
 
 
 class Clock:
@@ -85,3 +89,19 @@ def running(config, clock, **options):
     _about_to_open.append(open_ledger(config, clock=clock, **options))
     with TestClient(_APP) as http:
         yield Service(http, clock)
+
+
+@contextmanager
+def serving(config):
+    """Nothing runs in the background and the resolver is a fake, so no made-up webhook is looked up or called."""
+    app = create_app(lambda: open_ledger(config, resolver=Names()))
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        (thread := threading.Thread(target=server.run, args=[[listener]])).start()
+        try:
+            eventually(lambda: server.started)
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            thread.join()
