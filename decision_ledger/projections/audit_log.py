@@ -59,20 +59,20 @@ def _view(row: Row) -> AuditEntry:
     )
 
 
-async def lines_between(database: Database, tenant: str, after: int, upto: int) -> AsyncIterator[bytes]:
+def lines_between(database: Database, tenant: str, after: int, upto: int) -> AsyncIterator[bytes]:
     """Gives entries as JSON Lines, in chunks. Entries never change, so it needs no snapshot."""
+    return read_ahead(_lines_between(database, tenant, after, upto))
 
-    async def chunk(after: int) -> tuple[bytes, int | None]:
+
+async def _lines_between(database: Database, tenant: str, after: int, upto: int) -> AsyncIterator[bytes]:
+    while after < upto:
         end = min(after + _CHUNK, upto)
         lines = await database.fetch(lines_if_usual, tenant, after, end)
         if lines is None:
             rows = await database.read(entries_that_fit, tenant, after, end, _CHUNK_BYTES)
             lines, end = b"".join(row["state"] + b"\n" for row in rows), after + len(rows)
-        return lines, end if end < upto else None
-
-    if after < upto:
-        async for lines in read_ahead(chunk, after):
-            yield lines
+        yield lines
+        after = end
 
 
 async def entries_about(

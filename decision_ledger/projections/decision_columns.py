@@ -4,8 +4,9 @@ A test holds the values equal to those of the API's views.
 """
 
 from collections.abc import Collection, Iterable, Sequence
-from functools import cache
-from itertools import repeat, starmap
+from functools import cache, partial
+from itertools import starmap
+from operator import itemgetter
 from types import GenericAlias
 from typing import Any
 
@@ -22,13 +23,11 @@ from decision_ledger.projections.decision_fields import FIELDS
 from decision_ledger.projections.decisions import shadow_in
 from decision_ledger.projections.private_text import worded
 from decision_ledger.projections.views import as_json
-from decision_ledger.store.tables import Row
-
-Columns = dict[str, Sequence[Any]]
+from decision_ledger.store.tables import Columns
 
 INPUTS = ("input", "outputs")
 FROM_ROW = (*(field.name for field in FIELDS if field.changes), "id", "sequence", "spot_check_rate", "shadow")
-_PRIVATE = ("subject", "reference", "actor_name")
+_PRIVATE = ("subject", "reference", "actor_name", "question_name", "wording")
 _FROM_ENTRY = tuple(
     name for name in ev.DecisionMade.model_fields if name in records.Decision.model_fields and name not in FROM_ROW
 )
@@ -54,21 +53,27 @@ _NO_ANSWER = _Attempt()
 _decode = json.Decoder(_struct("Entry", [("time", str, ""), ("data", _Made, None)])).decode
 
 
-def columns_of(rows: list[Row]) -> Columns:
-    """Each row has its entry as `state`, and any private text. There must be at least one."""
-    entries = [_decode(row["state"]) for row in rows]
+def each_row(columns: Columns, *names: str) -> Iterable[tuple[Any, ...]]:
+    return zip(*(columns[name] for name in names), strict=True)
+
+
+def sliced(columns: Columns, start: int, end: int) -> Columns:
+    return {name: values[start:end] for name, values in columns.items()}
+
+
+def columns_of(stored: Columns) -> Columns:
+    """`stored` has at least one decision, with its row's columns, its entry as `state`, and any private text."""
+    entries = list(map(_decode, stored["state"]))
     made = zip(*[structs.astuple(entry.data) for entry in entries], strict=True)
-    columns: Columns = dict(zip(_FROM_ENTRY, made, strict=True))
-    for name in (*FROM_ROW, *_PRIVATE, *(INPUTS if "input" in rows[0] else ())):
-        columns[name] = list(map(dict.get, rows, repeat(name)))
+    columns: Columns = dict.fromkeys(_PRIVATE, (None,) * len(entries))
+    columns |= stored | dict(zip(_FROM_ENTRY, made, strict=True))
     answers = list(map(_answer_among, columns["attempts"]))
     columns["created_at"] = [entry.time for entry in entries]
     columns["final"] = list(map(bool, columns["final"]))
     columns["probabilities"] = [answer.probabilities for answer in answers]
     columns["supplied_by"] = [answer.supplied_by for answer in answers]
-    columns["question_name"] = [None] * len(rows)
-    if wordings := {index: row["wording"] for index, row in enumerate(rows) if row.get("wording")}:
-        _put_in_words(columns, wordings)
+    if any(columns["wording"]):
+        _put_in_words(columns)
     return columns
 
 
@@ -79,9 +84,9 @@ def _answer_among(attempts: list[Any]) -> Any:
     return _NO_ANSWER
 
 
-def _put_in_words(columns: Columns, wordings: dict[int, Row]) -> None:
+def _put_in_words(columns: Columns) -> None:
     lines, changed = _lines(columns), dict[str, list[Any]]()
-    for index, wording in wordings.items():
+    for index, wording in filter(itemgetter(1), enumerate(columns["wording"])):
         before = records.Decision.model_validate_json(json.encode(lines[index]))
         after = worded(before, wording)
         for name, value in after:
@@ -108,9 +113,7 @@ def as_json_lines(columns: Columns) -> bytes:
 
 
 def _lines(columns: Columns) -> list[Struct]:
-    def each(*names: str) -> Iterable[tuple[Any, ...]]:
-        return zip(*(columns[name] for name in names), strict=True)
-
+    each = partial(each_row, columns)
     shown: Columns = columns | {
         "actor": [id and {"kind": "person", "id": id, "name": name} for id, name in each("actor", "actor_name")],
         "attributes": [attributes or {} for attributes in columns["attributes"]],
@@ -120,7 +123,7 @@ def _lines(columns: Columns) -> list[Struct]:
         "spot_check_rate": [rate or 0.0 for rate in columns["spot_check_rate"]],
     }
     names = (*_IN_A_LINE, *(name for name in INPUTS if name in columns))
-    return list(starmap(_line_with(names), zip(*(shown[name] for name in names), strict=True)))
+    return list(starmap(_line_with(names), each_row(shown, *names)))
 
 
 @cache

@@ -52,6 +52,7 @@ class AsOf:
     async def listing(self, session: Session) -> Listing:
         """It has the rows that match, and those that have changed since and so may have matched."""
         listing = await decisions.listing(session, self._tenant, self._fixed, self._position)
+        listing.where("t.sequence + 0 <= ?", self._position)
         if wanted := self._wanted:
             terms = [f"t.{name} = ANY(?)" if type(value) is list else f"t.{name} = ?" for name, value in wanted.items()]
             listing.where(f"(t.changed > ? OR ({' AND '.join(terms)}))", self._position, *wanted.values())
@@ -63,20 +64,11 @@ class AsOf:
 
 
 async def rows(
-    session: Session,
-    tenant: str,
-    window: Window,
-    filters: Filters,
-    as_of: int,
-    *,
-    newest_first: bool,
-    select: str | None = None,
+    session: Session, tenant: str, window: Window, filters: Filters, as_of: int, *, newest_first: bool
 ) -> Listed:
     then, found = AsOf(tenant, filters, as_of), list[Row]()
     while True:
-        listing = (await then.listing(session)).where("t.sequence + 0 <= ?", as_of)
-        if select:
-            listing.selecting(select)
+        listing = await then.listing(session)
         start = min(window.cursor or as_of + 1, as_of + 1) if newest_first else window.cursor
         listed = await listing.page(session, replace(window, cursor=start), newest_first=newest_first)
         found += (matching := await then.matching(session, listed.rows))

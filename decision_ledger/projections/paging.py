@@ -1,17 +1,16 @@
 """Lists. They page by sequence, which is unique and never changes, so pages neither overlap nor skip."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple, Self, TypeVar
 
 from decision_ledger.client.records import Page
 from decision_ledger.store.log import first_at, head, how_many_fit
-from decision_ledger.store.tables import Row, Session
+from decision_ledger.store.tables import Columns, Row, Session
 
 T = TypeVar("T")
-C = TypeVar("C")
 
 REPORT_STRETCH = 5000
 _FEW = 2000
@@ -50,17 +49,17 @@ async def bounds(session: Session, tenant: str, window: Window, last: int) -> tu
     return max(after, window.cursor or 0), upto
 
 
-async def read_ahead(read: Callable[[C], Awaitable[tuple[T, C | None]]], start: C) -> AsyncIterator[T]:
-    """`read` gives a page and where the next begins. The database reads each while the one before it is being used."""
-    reading = asyncio.ensure_future(read(start))
+async def read_ahead(pages: AsyncIterator[T]) -> AsyncIterator[T]:
+    """Gives the same pages, each of which is read while the one before it is being used."""
+
+    async def following() -> T | None:
+        return await anext(pages, None)
+
+    reading = asyncio.create_task(following())
     try:
-        while True:
-            page, following = await reading
-            if following is None:
-                break
-            reading = asyncio.ensure_future(read(following))
+        while (page := await reading) is not None:
+            reading = asyncio.create_task(following())
             yield page
-        yield page
     finally:
         if not reading.cancel() and not reading.cancelled():
             reading.exception()  # Nobody is left to hear of it.
@@ -91,11 +90,6 @@ class Listing:
         """Adds a condition that has an index of its own, and that few rows meet."""
         self._narrow |= None not in values
         return self.where(condition, *values)
-
-    def selecting(self, select: str) -> Self:
-        """Lists other columns, which must be small, since nothing is weighed first."""
-        self._select, self._sizes = select, None
-        return self
 
     def one_of(self, column: str, values: list[str] | None) -> Self:
         # With a single value, the column's index also gives the order.
@@ -165,11 +159,21 @@ class Listing:
         self.where(f"{sequence} < ?", window.until and await first_at(session, self.tenant, window.until, last))
         return last
 
-    async def page(self, session: Session, window: Window, *, newest_first: bool) -> Listed:
-        last, (_, sequence) = await self._keep_to(session, window), self._order
+    def _from_cursor(self, window: Window, *, newest_first: bool) -> str:
+        """Gives the rest of a page's query, which ends with a parameter for its limit."""
+        _, sequence = self._order
         self.where(f"{sequence} {'<' if newest_first else '>'} ?", window.cursor)
-        order = f"ORDER BY {sequence} {'DESC' if newest_first else 'ASC'} LIMIT ?"
-        rest, limit = f"WHERE {' AND '.join(self._conditions)} {order}", window.limit
+        return f"WHERE {' AND '.join(self._conditions)} ORDER BY {sequence} {'DESC' if newest_first else 'ASC'} LIMIT ?"
+
+    async def columns(self, session: Session, window: Window, select: str, names: Collection[str]) -> Columns:
+        """Gives a page of other columns, oldest first. They must be small, since nothing is weighed first."""
+        await self._keep_to(session, window)
+        rest = self._from_cursor(window, newest_first=False)
+        return await session.columns(names, f"{select} {rest}", *self._values, window.limit)
+
+    async def page(self, session: Session, window: Window, *, newest_first: bool) -> Listed:
+        last, limit = await self._keep_to(session, window), window.limit
+        rest = self._from_cursor(window, newest_first=newest_first)
         if self._sizes:
             weighed = await session.all(f"{self._sizes} {rest}", *self._values, limit + 1)
             limit = how_many_fit((row["size"] or 0 for row in weighed[:limit]), window.most_bytes)

@@ -4,7 +4,7 @@ import asyncio
 import os
 import sqlite3
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from datetime import UTC, datetime
@@ -19,7 +19,7 @@ from filelock import AsyncFileLock
 from decision_ledger.domain.errors import Failure
 from decision_ledger.store.database import WHOLE_LEDGER, Database, Patience, StoreUnavailable
 from decision_ledger.store.deadlines import Deadline, maintenance
-from decision_ledger.store.tables import Changes, Row, Session, Table
+from decision_ledger.store.tables import Changes, Columns, Row, Session, Table, in_columns
 
 T = TypeVar("T")
 
@@ -62,6 +62,9 @@ class _Session:
 
     async def all(self, sql: str, *parameters: Any) -> list[Row]:
         return await self._on_thread(lambda: [dict(row) for row in self._execute(sql, *parameters).fetchall()])
+
+    async def columns(self, names: Collection[str], sql: str, *parameters: Any) -> Columns:
+        return in_columns(await self.all(sql, *parameters), names)
 
     async def execute(self, sql: str, *parameters: Any) -> None:
         await self.all(sql, *parameters)

@@ -1,12 +1,13 @@
 """Rows to write, gathered so that a commit sends each table's at once."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, ClassVar, Literal, Protocol
 
 Row = dict[str, Any]
+Columns = dict[str, Sequence[Any]]
 ColumnType = Literal["text", "bigint", "float8", "boolean", "bytea"]
 
 
@@ -37,12 +38,19 @@ class Session(Protocol):
 
     async def all(self, sql: str, *parameters: Any) -> list[Row]: ...
 
+    async def columns(self, names: Collection[str], sql: str, *parameters: Any) -> Columns:
+        """Gives the same as a list for each column, which is quicker for long pages."""
+
     async def execute(self, sql: str, *parameters: Any) -> None: ...
 
     async def write(self, changes: "Changes") -> None: ...
 
     async def write_if(self, changes: "Changes", condition: str, *parameters: Any) -> Callable[[], bool]:
         """Waits for no answer. Once the transaction has ended, the result says whether the condition held."""
+
+
+def in_columns(rows: list[Row], names: Collection[str]) -> Columns:
+    return {name: [row[name] for row in rows] for name in names}
 
 
 async def one(session: Session, sql: str, *parameters: Any) -> Row | None:

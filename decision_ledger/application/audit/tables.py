@@ -4,7 +4,8 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from itertools import compress
+from typing import Any, TypeVar
 
 import orjson
 
@@ -14,13 +15,17 @@ from decision_ledger.evidence import bundle
 from decision_ledger.evidence.activity import flat_change
 from decision_ledger.evidence.sheets import drawn
 from decision_ledger.projections import activity, decision_columns, exported_decisions
-from decision_ledger.projections.paging import Listed, Window, read_ahead
+from decision_ledger.projections.paging import Window, read_ahead
 from decision_ledger.store.database import Query
-from decision_ledger.store.tables import Row, Session
+from decision_ledger.store.tables import Columns, Row, Session, in_columns
+
+T = TypeVar("T")
 
 _PAGE, _PAGE_IN_COMPANY = 2000, 50
 _SLICE = 250
 """What is made of this many rows still fits the processor's cache."""
+_TURNS_BETWEEN_SLICES = 4
+"""In these turns of the event loop, requests and the reading of the next pages go on."""
 _PRIVATE_COLUMNS = {
     "actions": ("actor_name", "reference", "note"),
     "changes": ("actor_name", "holder", "approved_by_name", "note"),
@@ -56,23 +61,21 @@ class Selection(ABC):
     @abstractmethod
     def json_lines(self) -> AsyncIterator[bytes]: ...
 
-    @abstractmethod
-    async def _page(self, session: Session, window: Window) -> Listed: ...
-
     @property
     def _window(self) -> Window:
         return Window(_PAGE, self.filters.get("after"), self.filters.get("since"), self.filters.get("until"))
 
-    def _stored(self, query: Query[[Window], Listed] | None = None) -> AsyncIterator[list[Row]]:
-        shares, database = self.transactions.shares, self.transactions.context.database
-
-        async def read(window: Window) -> tuple[list[Row], Window | None]:
-            page = replace(window, limit=_PAGE_IN_COMPANY) if shares.has_company(self.tenant) else window
+    async def _stored(self, query: Query[[Window], tuple[T, str | None]]) -> AsyncIterator[T]:
+        """`query` gives a page, and where the next begins."""
+        shares, database, window = self.transactions.shares, self.transactions.context.database, self._window
+        while True:
+            limit = _PAGE_IN_COMPANY if shares.has_company(self.tenant) else _PAGE
             async with shares.turn(self.tenant, "reading"):
-                listed = await database.read(query or self._page, page)
-            return listed.rows, None if listed.next is None else replace(window, cursor=int(listed.next))
-
-        return read_ahead(read, self._window)
+                page, following = await database.read(query, replace(window, limit=limit))
+            yield page
+            if following is None:
+                return
+            window = replace(window, cursor=int(following))
 
 
 class Decisions(Selection):
@@ -84,30 +87,34 @@ class Decisions(Selection):
         stats = await Reports(self.transactions).counted(self.tenant, self.filters, self._window, self.position)
         return min(stats.decisions, self.sample["size"]) if self.sample else stats.decisions
 
-    async def _page(self, session: Session, window: Window) -> Listed:
+    async def _page(self, session: Session, window: Window) -> tuple[Columns, str | None]:
         return await exported_decisions.page(session, self.tenant, window, self.filters, self.position)
 
-    async def _chosen(self) -> AsyncIterator[decision_columns.Columns]:
-        private, wanted = self.transactions.context.private, await self._drawn(self.sample) if self.sample else None
-
-        async def chosen(session: Session, window: Window) -> Listed:
-            listed = await self._page(session, window)
-            rows = listed.rows if wanted is None else [row for row in listed.rows if row["id"] in wanted]
+    async def _pages(self) -> AsyncIterator[Columns]:
+        context, wanted = self.transactions.context, await self._drawn(self.sample) if self.sample else None
+        async for page in read_ahead(self._stored(self._page)):
+            if wanted is not None:
+                is_wanted = [id in wanted for id in page["id"]]
+                page = {name: list(compress(values, is_wanted)) for name, values in page.items()}
             if self.is_private:
-                await exported_decisions.add_private_text(session, private, rows)
-            return listed._replace(rows=rows)
+                page = await context.database.read(exported_decisions.with_private_text, context.private, page)
+            yield page
 
-        async for rows in self._stored(chosen):
-            while rows:
-                some = await self._with_inputs(rows[:_SLICE]) if self.with_input else rows[:_SLICE]
-                del rows[: len(some)]
+    async def _chosen(self) -> AsyncIterator[Columns]:
+        async for page in read_ahead(self._pages()):
+            done = 0
+            while done < len(page["id"]):
+                some = decision_columns.sliced(page, done, done + _SLICE)
+                some = await self._with_inputs(some) if self.with_input else some
+                done += len(some["id"])
                 yield decision_columns.columns_of(some)
-                await asyncio.sleep(0)  # Requests, and the reading of the next page, go on in between.
+                for _ in range(_TURNS_BETWEEN_SLICES):
+                    await asyncio.sleep(0)
 
-    async def _with_inputs(self, rows: list[Row]) -> list[Row]:
+    async def _with_inputs(self, page: Columns) -> Columns:
         context = self.transactions.context
         async with self.transactions.shares.turn(self.tenant, "reading"):
-            most = context.private, rows, context.now(), context.limits.page_bytes
+            most = context.private, page, context.now(), context.limits.page_bytes
             return await context.database.read(exported_decisions.with_inputs, *most)
 
     def cells(self, names: Collection[str]) -> AsyncIterator[list[Sequence[Any]]]:
@@ -118,8 +125,8 @@ class Decisions(Selection):
 
     async def _drawn(self, sample: dict[str, Any]) -> set[str]:
         chosen: list[str] = []
-        async for rows in self._stored():
-            chosen += (row["id"] for row in rows)
+        async for page in read_ahead(self._stored(self._page)):
+            chosen += page["id"]
             if len(chosen) > 2 * sample["size"]:  # the lowest of all are among the lowest of each part
                 chosen = list(await asyncio.to_thread(drawn, chosen, sample["size"], sample["seed"]))
         return set(await asyncio.to_thread(drawn, chosen, sample["size"], sample["seed"]))
@@ -136,19 +143,19 @@ class Activity(Selection):
         read = self.transactions.context.database.read
         return await read(activity.count_actions, self.tenant, self._window, self.filters, self.position)
 
-    async def _page(self, session: Session, window: Window) -> Listed:
-        listed = activity.LISTS[self.table]
-        return await listed.entries(session, self.tenant, window, self.filters, self.position, newest_first=False)
+    async def _page(self, session: Session, window: Window) -> tuple[list[Row], str | None]:
+        entries = activity.LISTS[self.table].entries
+        listed = await entries(session, self.tenant, window, self.filters, self.position, newest_first=False)
+        return listed.rows, listed.next
 
     async def derived(self) -> AsyncIterator[activity.Derived]:
         read = self.transactions.context.database.read
-        async for rows in self._stored():
+        async for rows in read_ahead(self._stored(self._page)):
             yield await read(activity.LISTS[self.table].derived, self.tenant, rows)
 
     async def cells(self, names: Collection[str]) -> AsyncIterator[list[Sequence[Any]]]:
         async for page in self._pages():
-            rows = list(map(flat_change, page))
-            yield [[row[name] for row in rows] for name in names]
+            yield list(in_columns(list(map(flat_change, page)), names).values())
 
     async def json_lines(self) -> AsyncIterator[bytes]:
         async for page in self._pages():

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from datetime import datetime
 from functools import partial
@@ -30,7 +30,7 @@ from decision_ledger.store.deadlines import Deadline, is_maintenance
 from decision_ledger.store.postgres import set_up
 from decision_ledger.store.postgres.connections import Connection, Server, sever
 from decision_ledger.store.postgres.statements import arguments, numbered, statement_for
-from decision_ledger.store.tables import Changes, Row, Session
+from decision_ledger.store.tables import Changes, Columns, Row, Session
 
 log = logging.getLogger(__name__)
 
@@ -76,6 +76,12 @@ class _Session:
         if self._pipeline:
             await self._pipeline.sync()
         return await self._cursor.fetchall()
+
+    async def columns(self, names: Collection[str], sql: str, *parameters: Any) -> Columns:
+        """Asks for one row of arrays. Row by row, the server would stop whenever this process was too busy to read."""
+        arrays = ", ".join(f"array_agg({name}) AS {name}" for name in names)
+        [found] = await self.all(f"SELECT {arrays} FROM ({sql}) page LIMIT ?", *parameters, 1)
+        return {name: found[name] or [] for name in names}
 
     async def execute(self, sql: str, *parameters: Any) -> None:
         # A page is planned for its own values: a plan kept from a common one would walk the whole list for a rare one.
