@@ -23,12 +23,14 @@ T = TypeVar("T")
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 
+_LONGEST_WAIT_SECONDS = 50  # Proxies commonly give up after 60.
+
 
 def _long_polls(timeout: float | None) -> Iterator[float]:
     """Gives the length of each one. There is always a first."""
     deadline = time.monotonic() + (math.inf if timeout is None else timeout)
     while True:
-        yield min(max(deadline - time.monotonic(), 0), worker.LONGEST_POLL_SECONDS)
+        yield min(max(deadline - time.monotonic(), 0), _LONGEST_WAIT_SECONDS)
         if time.monotonic() >= deadline:
             return
 
