@@ -80,6 +80,7 @@ class _Session:
     async def columns(self, names: Collection[str], sql: str, *parameters: Any) -> Columns:
         """Asks for one row of arrays. Row by row, the server would stop whenever this process was too busy to read."""
         arrays = ", ".join(f"array_agg({name}) AS {name}" for name in names)
+        # The arrays keep the page's order, as nothing comes between. The limit has `execute` plan it as a page.
         [found] = await self.all(f"SELECT {arrays} FROM ({sql}) page LIMIT ?", *parameters, 1)
         return {name: found[name] or [] for name in names}
 
